@@ -1,0 +1,1 @@
+//! Usage and item samples in, priced proposals out.

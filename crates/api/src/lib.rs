@@ -1,0 +1,1 @@
+//! DynamoDB's JSON protocol: request checks, operations and wording.

@@ -1,0 +1,1 @@
+//! Work through any DynamoDB endpoint: audit, import, export, sampling.

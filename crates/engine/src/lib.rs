@@ -1,0 +1,1 @@
+//! The catalog, the read path, the write path and background work.

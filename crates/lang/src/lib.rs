@@ -1,0 +1,1 @@
+//! Expressions and PartiQL: parse, bind, evaluate.

@@ -1,0 +1,1 @@
+//! Values, numbers, items, keys and capacity arithmetic.

@@ -1,0 +1,1 @@
+//! HTTP: connections, signatures, TLS, metrics and the console.

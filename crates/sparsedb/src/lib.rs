@@ -1,0 +1,1 @@
+//! A DynamoDB-compatible database built for sparse indexes.

@@ -1,0 +1,3 @@
+//! The `sparsedb` command.
+
+fn main() {}

@@ -1,0 +1,113 @@
+//! The trait that every store implements, and what its reads return.
+
+use std::ops::ControlFlow;
+
+use async_trait::async_trait;
+
+use crate::{Commit, Outcome};
+
+/// A separate ordered map: one for each table, index and stream. It exists once written to. The
+/// caller numbers spaces and never uses a number twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Space(pub u64);
+
+/// Names one write of one key. It never repeats for that key, even after a delete or a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Version(pub u64);
+
+/// What a key holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// The write that put it there.
+    pub version: Version,
+    /// The caller's bytes.
+    pub value: Vec<u8>,
+}
+
+/// A space's two counters. They hold the sum of every [`Write::Add`](crate::Write::Add).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// How many things the caller counted.
+    pub items: i64,
+    /// How large the caller says they are.
+    pub bytes: i64,
+}
+
+/// The keys from `start`, included, up to `end`, excluded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Range {
+    /// The space to read.
+    pub space: Space,
+    /// The lowest key. Empty is the start of the space.
+    pub start: Vec<u8>,
+    /// The first key past the range; `None` is the end of the space. At or below `start`, the
+    /// range is empty.
+    pub end: Option<Vec<u8>>,
+    /// Visit the highest key first.
+    pub backwards: bool,
+}
+
+impl Range {
+    /// A whole space, lowest key first.
+    pub fn all(space: Space) -> Self {
+        Self { space, start: Vec::new(), end: None, backwards: false }
+    }
+
+    /// Narrows the range to what follows `key` in its direction.
+    pub fn resume_after(&mut self, key: &[u8]) {
+        if self.backwards {
+            self.end = Some(key.to_vec());
+        } else {
+            self.start = [key, &[0]].concat();
+        }
+    }
+}
+
+/// Receives a key, its version and its value, borrowed from the store, and says whether to go on.
+pub type Visitor<'a> = dyn FnMut(&[u8], Version, &[u8]) -> ControlFlow<()> + Send + 'a;
+
+/// Why a store did nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The disk or the cluster failed. The same call may work later.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+    /// Stored bytes are not what was written.
+    #[error("the stored data is damaged: {0}")]
+    Damaged(String),
+}
+
+/// The result of a store call.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Durable, ordered storage. Every read sees every commit acknowledged before it began, through
+/// any handle, and nothing that a crash could take back. Any future may be dropped midway: a
+/// commit then happens whole or not at all.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Reads keys at one instant. The answers are in the order asked.
+    async fn get(&self, keys: &[(Space, &[u8])]) -> Result<Vec<Option<Record>>>;
+
+    /// Visits at most `limit` keys of a range in order, until the visitor breaks. The visitor
+    /// must stop within a few megabytes, since a store may hold a snapshot open meanwhile.
+    async fn scan(&self, range: &Range, limit: usize, visit: &mut Visitor<'_>) -> Result<()>;
+
+    /// Applies all of the writes, durably, if all of the checks hold. An `Err` wrote nothing.
+    async fn commit(&self, commit: Commit) -> Result<Outcome>;
+
+    /// Reads a space's counters.
+    async fn tally(&self, space: Space) -> Result<Tally>;
+
+    /// Reads a space's fence: zero until one is set. Each request asks this, so it must be cheap.
+    async fn fence(&self, space: Space) -> Result<u64>;
+
+    /// Removes a bounded part of a space that no commit writes any more, and returns whether it
+    /// is now gone, with its tally and fence. The caller repeats this until then.
+    async fn clear(&self, space: Space) -> Result<bool>;
+
+    /// How many lanes a log needs so that appends to it seldom contend. At least one.
+    fn log_lanes(&self) -> u8;
+
+    /// Fails while the store cannot take writes.
+    async fn health(&self) -> Result<()>;
+}
