@@ -1,3 +1,22 @@
-//! The `sparsedb` command.
+//! The `sparsedb` command: it parses the command line, runs one command and reports its error.
 
-fn main() {}
+mod commands;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Cli;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Any error exits with 2, as a usage error does. That leaves 1 for a command that ran and found
+/// something wrong with the data.
+#[tokio::main]
+async fn main() -> ExitCode {
+    Cli::parse().command.run().await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}

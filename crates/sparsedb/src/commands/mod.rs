@@ -1,0 +1,29 @@
+//! One module for each command. A module has an `Args`, whose doc comment is the command's help
+//! and whose `after_help` is its example, and a `run` that returns the exit code.
+
+mod completions;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A DynamoDB-compatible database built for sparse indexes
+#[derive(Parser)]
+#[command(name = "sparsedb", version, after_help = "Example:\n  sparsedb serve --memory")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
