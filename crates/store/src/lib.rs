@@ -6,7 +6,9 @@
 //! commits never conflict over them. A store knows nothing of DynamoDB.
 
 mod commit;
+mod embedded;
 mod store;
 
 pub use commit::{Check, Commit, Outcome, Write, log_key, log_position};
+pub use embedded::{Disk, DiskFile, Embedded, OpenError};
 pub use store::{Error, Range, Record, Result, Space, Store, Tally, Version, Visitor};

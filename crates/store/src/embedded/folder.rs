@@ -1,0 +1,110 @@
+//! The thread that folds the frozen layer into the tree, and mends the tree after a fault.
+//!
+//! A fold is many small commits in key order. The frozen layer hides the tree until the last, and
+//! its journal is kept until then, so neither a reader nor a crash can tell how far it has got.
+//! Small commits keep each sync short, and let the next one reuse the pages that they free.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+
+use super::layer::weight;
+use super::tree::Tree;
+use super::view::View;
+use crate::{Error, Result};
+
+/// The weight of one commit of a fold: about 4,000 small items.
+const SLICE: usize = 3 << 19;
+
+/// How often an idle folder looks for a fault, and tries to mend one.
+const PATROL: Duration = Duration::from_millis(250);
+
+/// What the folder tells the writer.
+#[derive(Default)]
+pub struct Progress {
+    /// How many entries of the frozen layer are in the tree.
+    pub entries: AtomicUsize,
+    /// Why the tree takes no writes.
+    pub fault: Mutex<Option<Error>>,
+}
+
+pub struct Folder {
+    pub tree: Tree,
+    pub view: Arc<RwLock<View>>,
+    pub progress: Arc<Progress>,
+    /// The frozen layer, if there is one, is the generation after this.
+    pub folded: u64,
+}
+
+impl Folder {
+    /// Folds whenever woken, until the writer hangs up.
+    pub fn run(mut self, wake: &Receiver<()>) {
+        loop {
+            let fault = self.progress.fault.lock().clone();
+            let result = match fault {
+                Some(damage @ Error::Damaged(_)) => Err(damage),
+                None if self.tree.health().is_ok() => self.fold(),
+                _ => self.reopen().and_then(|()| self.fold()),
+            };
+            report(&self.progress.fault, result);
+            if wake.recv_timeout(PATROL) == Err(RecvTimeoutError::Disconnected) {
+                break;
+            }
+        }
+        self.view.write().tree = None;
+        if let Err(error) = self.tree.close() {
+            tracing::error!(%error, "the store did not close cleanly");
+        }
+    }
+
+    fn fold(&mut self) -> Result<()> {
+        let Some(layer) = self.view.read_recursive().frozen.clone() else {
+            return self.tree.health();
+        };
+        let mut slots = layer.slots.iter();
+        while slots.len() > 0 {
+            let mut room = SLICE;
+            self.tree.write(std::iter::from_fn(|| {
+                let (key, slot) = (room > 0).then(|| slots.next())??;
+                room = room.saturating_sub(weight(key, slot));
+                Some((key, slot))
+            }))?;
+            // An old snapshot would pin the pages that this commit freed.
+            let snapshot = self.tree.snapshot()?;
+            let _old = self.view.write().tree.replace(snapshot);
+            self.progress.entries.store(layer.slots.len() - slots.len(), Relaxed);
+        }
+        self.tree.mark_folded(self.folded + 1)?;
+        self.folded += 1;
+        let snapshot = self.tree.snapshot()?;
+        let mut view = self.view.write();
+        self.progress.entries.store(0, Relaxed);
+        (view.tree, view.frozen) = (Some(snapshot), None);
+        drop(view);
+        Ok(())
+    }
+
+    /// Readers wait meanwhile, since the new handle may reuse pages of the old one's snapshot.
+    fn reopen(&mut self) -> Result<()> {
+        let mut view = self.view.write();
+        let tree = self.tree.reopen()?;
+        view.tree = Some(tree.snapshot()?);
+        drop(view);
+        std::mem::replace(&mut self.tree, tree).close().ok();
+        Ok(())
+    }
+}
+
+/// Publishes how the last attempt ended, and logs when that changes.
+pub fn report(fault: &Mutex<Option<Error>>, result: Result<()>) {
+    let now = result.err();
+    let before = std::mem::replace(&mut *fault.lock(), now.clone());
+    match (before, now) {
+        (None, Some(error)) => tracing::error!(%error, "the store takes no writes"),
+        (Some(_), None) => tracing::info!("the store takes writes again"),
+        _ => {}
+    }
+}

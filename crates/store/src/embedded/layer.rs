@@ -1,0 +1,53 @@
+//! Recent changes, sorted in memory. A layer hides whatever lies under it at the same key.
+
+use std::collections::BTreeMap;
+
+use super::key::Key;
+use crate::Version;
+
+/// What the map and the allocator spend on an entry besides its bytes.
+const ENTRY_OVERHEAD: usize = 112;
+
+/// The newest change to one key.
+pub enum Slot {
+    Live(Version, Box<[u8]>),
+    /// Deleted, and present in an older layer or the tree.
+    Tombstone,
+    /// Deleted, with nothing under it to hide, so a layer forgets the key. This is why jobs that
+    /// come and go between two folds cost the head of their index nothing.
+    Gone,
+}
+
+impl Slot {
+    pub fn live(&self) -> Option<(Version, &[u8])> {
+        match self {
+            Self::Live(version, value) => Some((*version, value)),
+            Self::Tombstone | Self::Gone => None,
+        }
+    }
+}
+
+pub type Slots = BTreeMap<Key, Slot>;
+
+/// The changes of one journal generation.
+#[derive(Default)]
+pub struct Layer {
+    pub slots: Slots,
+    /// Counts overwritten changes too, so it bounds the journal's replay as well as memory.
+    pub weight: usize,
+}
+
+impl Layer {
+    pub fn apply(&mut self, key: Key, slot: Slot) {
+        self.weight += weight(&key, &slot);
+        match slot {
+            Slot::Gone => self.slots.remove(&key),
+            slot => self.slots.insert(key, slot),
+        };
+    }
+}
+
+/// About how much memory an entry takes.
+pub fn weight(key: &Key, slot: &Slot) -> usize {
+    ENTRY_OVERHEAD + key.bytes().len() + slot.live().map_or(0, |(_, value)| value.len())
+}

@@ -1,0 +1,247 @@
+//! The thread that commits whatever is waiting as one group, and decides when to fold.
+//!
+//! A group is staged, synced to the journal, shown to readers, and only then answered.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::oneshot;
+
+use super::OpenError;
+use super::disk::{Disk, unavailable};
+use super::folder::{Folder, Progress, report};
+use super::journal::Journal;
+use super::stage::{Change, Stage};
+use super::tree::{self, Tree};
+use super::view::View;
+use crate::{Error, Outcome, Result};
+
+/// A group takes no more commits once it is this large.
+const GROUP_BYTES: usize = 1 << 20;
+
+/// The heaviest layer. Two of them must replay well within a second.
+const MAX_LAYER: usize = 64 << 20;
+
+/// How often an idle writer looks at the journal's health and the need for a fold.
+const PATROL: Duration = Duration::from_millis(100);
+
+/// A store that has had no write for this long folds what it has.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// Folding one entry costs about as much as stepping over this many tombstones.
+const SKIPS_PER_ENTRY: usize = 32;
+
+/// The fixed cost of a fold, in entries.
+const FOLD_ENTRIES: usize = 1000;
+
+struct Job {
+    change: Change,
+    reply: oneshot::Sender<Result<Outcome>>,
+}
+
+/// The handle of the two threads. Dropping it waits for them.
+pub struct Writer {
+    jobs: Option<Sender<Job>>,
+    threads: Vec<JoinHandle<()>>,
+    journal_fault: Arc<Mutex<Option<Error>>>,
+    progress: Arc<Progress>,
+    /// Holds the folder's lock until the threads have ended.
+    _disk: Box<dyn Disk>,
+}
+
+impl Writer {
+    pub fn start(
+        disk: Box<dyn Disk>,
+        cache_bytes: usize,
+    ) -> std::result::Result<(Arc<RwLock<View>>, Self), OpenError> {
+        let Some(file) = disk.open(tree::FILE).map_err(unavailable)? else {
+            Journal::create(&*disk)?;
+            Tree::create(&*disk)?;
+            return Self::start(disk, cache_bytes);
+        };
+        let layer_limit = (cache_bytes / 4).clamp(1, MAX_LAYER);
+        let (tree, meta) = Tree::open(file, cache_bytes.saturating_sub(2 * layer_limit))?;
+        let (journal, replayed) = Journal::open(&*disk, &meta)?;
+        let view = Arc::new(RwLock::new(View {
+            active: replayed.active,
+            frozen: replayed.frozen.map(Arc::new),
+            tree: Some(tree.snapshot()?),
+            ..View::default()
+        }));
+
+        let progress = Arc::<Progress>::default();
+        report(&progress.fault, tree.health());
+        let ((jobs, inbox), (wake, woken)) = (mpsc::channel(), mpsc::channel());
+        let folder =
+            Folder { tree, view: view.clone(), progress: progress.clone(), folded: meta.folded };
+        let worker = Worker {
+            journal,
+            view: view.clone(),
+            progress: progress.clone(),
+            fault: Arc::default(),
+            wake,
+            layer_limit,
+        };
+        let journal_fault = worker.fault.clone();
+        let threads = vec![
+            spawn("store-folder", move || folder.run(&woken))?,
+            spawn("store-writer", move || worker.run(&inbox))?,
+        ];
+        Ok((view, Self { jobs: Some(jobs), threads, journal_fault, progress, _disk: disk }))
+    }
+
+    pub async fn submit(&self, change: Change) -> Result<Outcome> {
+        let (reply, answer) = oneshot::channel();
+        let sent = self.jobs.as_ref().and_then(|jobs| jobs.send(Job { change, reply }).ok());
+        sent.ok_or_else(stopped)?;
+        answer.await.unwrap_or(Ok(Outcome::Unknown))
+    }
+
+    pub fn health(&self) -> Result<()> {
+        if self.threads.iter().any(JoinHandle::is_finished) {
+            return Err(stopped());
+        }
+        let fault = self.journal_fault.lock().clone();
+        fault.or_else(|| self.progress.fault.lock().clone()).map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.jobs = None;
+        for thread in self.threads.drain(..) {
+            // A thread that panicked has already said why.
+            thread.join().ok();
+        }
+    }
+}
+
+fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.to_owned()).spawn(run).map_err(unavailable)
+}
+
+fn stopped() -> Error {
+    unavailable("its background work has stopped; restart sparsedb")
+}
+
+struct Worker {
+    journal: Journal,
+    view: Arc<RwLock<View>>,
+    progress: Arc<Progress>,
+    fault: Arc<Mutex<Option<Error>>>,
+    wake: Sender<()>,
+    layer_limit: usize,
+}
+
+impl Worker {
+    fn run(mut self, inbox: &Receiver<Job>) {
+        let mut last_write = Instant::now();
+        loop {
+            match inbox.recv_timeout(PATROL) {
+                Ok(first) => {
+                    let admitted = self.wait_while(Self::is_ahead_of_fold);
+                    self.commit(gather(first, inbox), admitted);
+                    last_write = Instant::now();
+                }
+                Err(RecvTimeoutError::Timeout) => report(&self.fault, self.journal.repair()),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            self.freeze_if(|worker, view| worker.should_fold(view) || last_write.elapsed() > QUIET);
+        }
+        if let Err(error) = self.close() {
+            tracing::warn!(%error, "the journal is kept, and will be replayed at the next start");
+        }
+    }
+
+    fn commit(&mut self, group: Vec<Job>, admitted: Result<()>) {
+        let view = self.view.read_recursive();
+        let mut stage = Stage::new(&view);
+        let mut answers = Vec::with_capacity(group.len());
+        for Job { change, reply } in group {
+            answers.push((reply, admitted.clone().and_then(|()| stage.add(change))));
+        }
+        let staged = stage.finish();
+        drop(view);
+
+        let mut written = Ok(Outcome::Committed);
+        if !staged.is_empty() {
+            written = self.journal.append(&staged);
+            report(&self.fault, self.journal.health());
+        }
+        if written == Ok(Outcome::Committed) {
+            self.view.write().absorb(staged);
+        }
+        for (reply, answer) in answers {
+            let answer = if answer == Ok(Outcome::Committed) { written.clone() } else { answer };
+            // The caller may have gone away; its commit stands.
+            reply.send(answer).ok();
+        }
+    }
+
+    /// Waits on the folder, unless it has failed.
+    fn wait_while(&self, waiting: impl Fn(&Self, &View) -> bool) -> Result<()> {
+        loop {
+            self.progress.fault.lock().clone().map_or(Ok(()), Err)?;
+            if !waiting(self, &self.view.read_recursive()) {
+                return Ok(());
+            }
+            self.wake.send(()).map_err(|_| stopped())?;
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// The active layer may fill only in step with the fold, so that writers who outrun the tree
+    /// are slowed evenly rather than stopped for a whole fold.
+    fn is_ahead_of_fold(&self, view: &View) -> bool {
+        view.frozen.as_ref().is_some_and(|frozen| {
+            let done = self.progress.entries.load(Relaxed) as f64;
+            let share = 0.25 + 0.75 * done / frozen.slots.len().max(1) as f64;
+            view.active.weight as f64 > share * self.layer_limit as f64
+        })
+    }
+
+    /// A fold is due when the layer is full, or when scans have spent as long on its tombstones
+    /// as the fold that removes them would take.
+    fn should_fold(&self, view: &View) -> bool {
+        let cost = (FOLD_ENTRIES + view.active.slots.len()) * SKIPS_PER_ENTRY;
+        view.active.weight >= self.layer_limit || view.skipped.load(Relaxed) > cost
+    }
+
+    fn freeze_if(&mut self, due: impl Fn(&Self, &View) -> bool) {
+        let view = self.view.read_recursive();
+        let freeze = view.frozen.is_none() && view.active.weight > 0 && due(self, &view);
+        drop(view);
+        if freeze && self.journal.health().is_ok() {
+            let mut view = self.view.write();
+            view.frozen = Some(Arc::new(std::mem::take(&mut view.active)));
+            view.skipped.store(0, Relaxed);
+            self.journal.rotate();
+            self.wake.send(()).ok();
+        }
+    }
+
+    fn close(mut self) -> Result<()> {
+        let folding = |_: &Self, view: &View| view.frozen.is_some();
+        self.journal.repair()?;
+        self.wait_while(folding)?;
+        self.freeze_if(|_, _| true);
+        self.wait_while(folding)?;
+        self.journal.truncate()
+    }
+}
+
+fn gather(first: Job, inbox: &Receiver<Job>) -> Vec<Job> {
+    let mut bytes = first.change.size();
+    let mut group = vec![first];
+    while bytes < GROUP_BYTES
+        && let Ok(job) = inbox.try_recv()
+    {
+        bytes += job.change.size();
+        group.push(job);
+    }
+    group
+}
