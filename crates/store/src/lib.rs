@@ -6,8 +6,10 @@
 //! commits never conflict over them. A store knows nothing of DynamoDB.
 
 mod commit;
+pub mod contract;
 mod embedded;
 mod store;
+pub mod testing;
 
 pub use commit::{Check, Commit, Outcome, Write, log_key, log_position};
 pub use embedded::{Disk, DiskFile, Embedded, OpenError};

@@ -1,0 +1,7 @@
+//! Stand-ins that let tests watch a store and make it fail.
+
+mod disk;
+mod probe;
+
+pub use disk::SimulatedDisk;
+pub use probe::{Counts, Fault, Probe};

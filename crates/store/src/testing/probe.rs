@@ -1,0 +1,187 @@
+//! A store around another that counts what is done to each space, and injects faults.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use crate::{
+    Check, Commit, Error, Outcome, Range, Record, Result, Space, Store, Tally, Visitor, Write,
+};
+
+/// What was asked of one space. A commit counts whether or not it succeeds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Keys, tallies and fences read.
+    pub gets: u64,
+    /// Calls of [`Store::scan`].
+    pub scans: u64,
+    /// Keys that those scans visited.
+    pub visited: u64,
+    /// Checks in commits.
+    pub checks: u64,
+    /// Keys put, and records appended.
+    pub puts: u64,
+    /// Keys deleted, and calls of [`Store::clear`].
+    pub deletes: u64,
+    /// Changes to the tally and the fence.
+    pub counters: u64,
+}
+
+/// What happens to a commit in place of the truth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Nothing is written, and the outcome is a conflict.
+    Conflict,
+    /// Nothing is written, and the outcome is too large.
+    TooLarge,
+    /// Nothing is written, and the outcome is unknown.
+    UnknownLost,
+    /// The commit goes ahead, and the outcome is unknown.
+    UnknownApplied,
+    /// Nothing is written, and the call fails.
+    Unavailable,
+}
+
+/// Wraps a store. It changes nothing until told to.
+pub struct Probe {
+    inner: Arc<dyn Store>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    counts: BTreeMap<Space, Counts>,
+    queued: VecDeque<Fault>,
+    random: Option<(fastrand::Rng, f64, Vec<Fault>)>,
+    down: bool,
+}
+
+impl Probe {
+    /// Wraps `inner`.
+    pub fn new(inner: Arc<dyn Store>) -> Self {
+        Self { inner, state: Mutex::default() }
+    }
+
+    /// Returns the counts of each space touched since the last call.
+    pub fn take_counts(&self) -> BTreeMap<Space, Counts> {
+        std::mem::take(&mut self.state.lock().counts)
+    }
+
+    /// Queues a fault. Each commit takes the oldest one.
+    pub fn inject(&self, fault: Fault) {
+        self.state.lock().queued.push_back(fault);
+    }
+
+    /// From now on a commit meets one of `faults` with this probability. An empty list ends that.
+    pub fn inject_randomly(&self, seed: u64, probability: f64, faults: &[Fault]) {
+        self.state.lock().random =
+            Some((fastrand::Rng::with_seed(seed), probability, faults.to_vec()));
+    }
+
+    /// While down, every call fails, reads and `health` too.
+    pub fn set_down(&self, down: bool) {
+        self.state.lock().down = down;
+    }
+
+    fn up(&self) -> Result<()> {
+        if self.state.lock().down { Err(injected()) } else { Ok(()) }
+    }
+
+    fn count(&self, space: Space, by: u64, field: fn(&mut Counts) -> &mut u64) {
+        *field(self.state.lock().counts.entry(space).or_default()) += by;
+    }
+
+    fn count_commit(&self, commit: &Commit) {
+        for Check::Key { space, .. } | Check::Fence { space, .. } in &commit.checks {
+            self.count(*space, 1, |counts| &mut counts.checks);
+        }
+        for write in &commit.writes {
+            match write {
+                Write::Put { space, .. } | Write::Append { space, .. } => {
+                    self.count(*space, 1, |counts| &mut counts.puts);
+                }
+                Write::Delete { space, .. } => self.count(*space, 1, |counts| &mut counts.deletes),
+                Write::Add { space, .. } | Write::SetFence { space, .. } => {
+                    self.count(*space, 1, |counts| &mut counts.counters);
+                }
+            }
+        }
+    }
+
+    fn next_fault(&self) -> Option<Fault> {
+        let mut state = self.state.lock();
+        state.queued.pop_front().or_else(|| {
+            let (rng, probability, faults) = state.random.as_mut()?;
+            (rng.f64() < *probability).then(|| rng.choice(&*faults).copied())?
+        })
+    }
+}
+
+fn injected() -> Error {
+    Error::Unavailable("injected fault".to_owned())
+}
+
+#[async_trait]
+impl Store for Probe {
+    async fn get(&self, keys: &[(Space, &[u8])]) -> Result<Vec<Option<Record>>> {
+        self.up()?;
+        for (space, _) in keys {
+            self.count(*space, 1, |counts| &mut counts.gets);
+        }
+        self.inner.get(keys).await
+    }
+
+    async fn scan(&self, range: &Range, limit: usize, visit: &mut Visitor<'_>) -> Result<()> {
+        self.up()?;
+        self.count(range.space, 1, |counts| &mut counts.scans);
+        let mut counting = |key: &[u8], version, value: &[u8]| {
+            self.count(range.space, 1, |counts| &mut counts.visited);
+            visit(key, version, value)
+        };
+        self.inner.scan(range, limit, &mut counting).await
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<Outcome> {
+        self.up()?;
+        self.count_commit(&commit);
+        match self.next_fault() {
+            None => self.inner.commit(commit).await,
+            Some(Fault::Conflict) => Ok(Outcome::Conflict),
+            Some(Fault::TooLarge) => Ok(Outcome::TooLarge),
+            Some(Fault::UnknownLost) => Ok(Outcome::Unknown),
+            Some(Fault::UnknownApplied) => {
+                self.inner.commit(commit).await.map(|_| Outcome::Unknown)
+            }
+            Some(Fault::Unavailable) => Err(injected()),
+        }
+    }
+
+    async fn tally(&self, space: Space) -> Result<Tally> {
+        self.up()?;
+        self.count(space, 1, |counts| &mut counts.gets);
+        self.inner.tally(space).await
+    }
+
+    async fn fence(&self, space: Space) -> Result<u64> {
+        self.up()?;
+        self.count(space, 1, |counts| &mut counts.gets);
+        self.inner.fence(space).await
+    }
+
+    async fn clear(&self, space: Space) -> Result<bool> {
+        self.up()?;
+        self.count(space, 1, |counts| &mut counts.deletes);
+        self.inner.clear(space).await
+    }
+
+    fn log_lanes(&self) -> u8 {
+        self.inner.log_lanes()
+    }
+
+    async fn health(&self) -> Result<()> {
+        self.up()?;
+        self.inner.health().await
+    }
+}
