@@ -1,1 +1,24 @@
-//! Values, numbers, items, keys and capacity arithmetic.
+//! DynamoDB's data model, with no I/O: values, items, keys and what they cost.
+//!
+//! An item has two forms. [`Item`] is a tree, for requests and updates. [`StoredItem`] is bytes,
+//! which filters read and replies are written from without building a tree.
+
+mod capacity;
+mod json;
+mod key;
+mod key_range;
+mod number;
+mod stored;
+mod value;
+mod varint;
+
+pub use capacity::{Bill, IndexUnits, STORAGE_OVERHEAD, Scope, read_units, write_units};
+pub use json::write_json_string;
+pub use key::{
+    KeyAttribute, KeyFault, KeyProblem, KeySchema, KeyType, MAX_PARTITION_KEY_BYTES,
+    MAX_SORT_KEY_BYTES, partition_hash,
+};
+pub use key_range::{KeyCondition, KeyRange, Segment, SortRange};
+pub use number::{Number, NumberError};
+pub use stored::{ItemRef, StoredItem, StoredValue, ValueRef};
+pub use value::{Item, Kind, MAX_DEPTH, MAX_ITEM_BYTES, Value, item_size};

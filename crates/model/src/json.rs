@@ -1,0 +1,124 @@
+//! DynamoDB's JSON for values, written straight from stored bytes.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::{ItemRef, Kind, ValueRef};
+
+impl ItemRef<'_> {
+    /// Appends the item as `{"name":{"S":"text"},...}`.
+    pub fn write_json(self, out: &mut Vec<u8>) {
+        write_bare(out, self.as_map());
+    }
+}
+
+impl ValueRef<'_> {
+    /// Appends the value as `{"S":"text"}`.
+    pub fn write_json(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"{\"");
+        out.extend_from_slice(self.kind().name().as_bytes());
+        out.extend_from_slice(b"\":");
+        write_bare(out, self);
+        out.push(b'}');
+    }
+}
+
+/// Appends a value without the object that names its type.
+fn write_bare(out: &mut Vec<u8>, value: ValueRef<'_>) {
+    match value.kind() {
+        Kind::S => write_json_string(out, value.bytes()),
+        Kind::N => {
+            out.push(b'"');
+            value.number().write_text(out);
+            out.push(b'"');
+        }
+        Kind::B => write_json_string(out, BASE64_STANDARD.encode(value.bytes()).as_bytes()),
+        Kind::Bool if value.bytes() == [0] => out.extend_from_slice(b"false"),
+        Kind::Bool | Kind::Null => out.extend_from_slice(b"true"),
+        Kind::L => write_all(out, b"[]", value.elements(), |out, v| v.write_json(out)),
+        Kind::SS | Kind::NS | Kind::BS => write_all(out, b"[]", value.elements(), write_bare),
+        Kind::M => write_all(out, b"{}", value.entries(), |out, (name, value)| {
+            write_json_string(out, name);
+            out.push(b':');
+            value.write_json(out);
+        }),
+    }
+}
+
+fn write_all<T>(
+    out: &mut Vec<u8>,
+    [open, close]: &[u8; 2],
+    parts: impl Iterator<Item = T>,
+    write: impl Fn(&mut Vec<u8>, T),
+) {
+    out.push(*open);
+    for (position, part) in parts.enumerate() {
+        if position > 0 {
+            out.push(b',');
+        }
+        write(out, part);
+    }
+    out.push(*close);
+}
+
+/// Appends UTF-8 as a JSON string. Stored text is already valid, so it is not checked again.
+pub fn write_json_string(out: &mut Vec<u8>, text: &[u8]) {
+    let special = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
+    out.push(b'"');
+    // With no early exit the compiler checks many bytes at once.
+    if text.iter().fold(false, |found, byte| found | special(*byte)) {
+        for &byte in text {
+            let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
+            match byte {
+                b'"' | b'\\' => out.extend([b'\\', byte]),
+                ..0x20 => out.extend([b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte & 15)]),
+                _ => out.push(byte),
+            }
+        }
+    } else {
+        out.extend_from_slice(text);
+    }
+    out.push(b'"');
+}
+
+pub(crate) mod binary {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(input)?).map_err(Error::custom)
+    }
+}
+
+pub(crate) mod binary_set {
+    use std::collections::BTreeSet;
+
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    type Set = BTreeSet<Vec<u8>>;
+
+    pub fn serialize<S: Serializer>(set: &Set, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(set.iter().map(|bytes| BASE64_STANDARD.encode(bytes)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Set, D::Error> {
+        let members = Vec::<String>::deserialize(input)?;
+        members.iter().map(|text| BASE64_STANDARD.decode(text).map_err(Error::custom)).collect()
+    }
+}
+
+pub(crate) mod null {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bool(true)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<(), D::Error> {
+        bool::deserialize(input).map(drop)
+    }
+}
