@@ -1,0 +1,60 @@
+//! One request while it is being served: who sent it, what it says, and what it has cost.
+
+use parking_lot::Mutex;
+use sparsedb_engine::Engine;
+
+use crate::dispatch::Api;
+use crate::error::{Error, ErrorKind, Result};
+use crate::request::Json;
+
+/// What the server knows about whoever sent a request.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    /// The region that the request was signed for. It appears in ARNs; all regions share the tables.
+    pub region: String,
+    /// Whether the caller's key may only read.
+    pub read_only: bool,
+    /// The host and port at which the caller reached us.
+    pub host: String,
+}
+
+impl Default for Caller {
+    fn default() -> Self {
+        Self { region: "us-east-1".into(), read_only: false, host: "localhost:8000".into() }
+    }
+}
+
+/// What an operation works with.
+pub(crate) struct Call<'a> {
+    pub(crate) api: &'a Api,
+    pub(crate) caller: &'a Caller,
+    pub(crate) operation: &'static str,
+    /// The body, which has already passed the checks of the operation's shape.
+    pub(crate) request: Json<'a>,
+    pub(crate) spent: Mutex<Spent>,
+}
+
+/// Capacity units that a call has consumed.
+#[derive(Default, Clone, Copy)]
+pub(crate) struct Spent {
+    pub(crate) read_units: f64,
+    pub(crate) write_units: f64,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn engine(&self) -> &'a Engine {
+        self.api.engine()
+    }
+
+    /// Refuses a read-only caller. Operations that only sometimes write call this themselves.
+    pub(crate) fn check_may_write(&self) -> Result<()> {
+        if !self.caller.read_only {
+            return Ok(());
+        }
+        let operation = self.operation;
+        let message = format!(
+            "This access key is read-only and is not authorized to write with dynamodb:{operation}"
+        );
+        Err(Error::new(ErrorKind::AccessDenied, message))
+    }
+}

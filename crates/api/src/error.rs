@@ -1,0 +1,195 @@
+//! A refusal as DynamoDB sends it.
+//!
+//! SDKs choose an exception class, and whether to retry, from the status and the name in `__type`.
+//! Some errors carry more members, such as the item that failed a condition.
+
+use std::fmt::Display;
+
+use crate::answer::{Reply, Writer};
+
+const DYNAMODB: &str = "com.amazonaws.dynamodb.v20120810";
+const SERVICE: &str = "com.amazon.coral.service";
+const VALIDATE: &str = "com.amazon.coral.validate";
+
+macro_rules! error_kinds {
+    ($($(#[$doc:meta])+ $kind:ident = $status:literal $namespace:ident $name:literal $member:literal,)+) => {
+        /// The exception that an SDK raises.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum ErrorKind { $($(#[$doc])+ $kind,)+ }
+
+        impl ErrorKind {
+            fn wire(self) -> Wire {
+                match self {
+                    $(Self::$kind => Wire {
+                        status: $status, namespace: $namespace, name: $name, message_member: $member,
+                    },)+
+                }
+            }
+        }
+    };
+}
+
+struct Wire {
+    status: u16,
+    namespace: &'static str,
+    name: &'static str,
+    /// DynamoDB spells it both ways, and generated SDKs read only the spelling in its model.
+    message_member: &'static str,
+}
+
+error_kinds! {
+    /// The request breaks a rule.
+    Validation = 400 VALIDATE "ValidationException" "message",
+    /// The body is not JSON, or a member has the wrong JSON type.
+    Serialization = 400 SERVICE "SerializationException" "Message",
+    /// `X-Amz-Target` names nothing that we have.
+    UnknownOperation = 400 SERVICE "UnknownOperationException" "message",
+    /// The caller may not do this.
+    AccessDenied = 400 SERVICE "AccessDeniedException" "Message",
+    /// The access key is not known.
+    UnrecognizedClient = 400 SERVICE "UnrecognizedClientException" "message",
+    /// The signature is wrong or out of date.
+    InvalidSignature = 400 SERVICE "InvalidSignatureException" "message",
+    /// The `Authorization` header lacks a part.
+    IncompleteSignature = 400 SERVICE "IncompleteSignatureException" "message",
+    /// The request is not signed.
+    MissingAuthenticationToken = 400 SERVICE "MissingAuthenticationTokenException" "message",
+    /// The body is over the limit.
+    RequestEntityTooLarge = 413 SERVICE "RequestEntityTooLargeException" "message",
+    /// No such table, index or stream.
+    ResourceNotFound = 400 DYNAMODB "ResourceNotFoundException" "message",
+    /// The table exists already, or is being changed.
+    ResourceInUse = 400 DYNAMODB "ResourceInUseException" "message",
+    /// Too many of something, or too many changes at once.
+    LimitExceeded = 400 DYNAMODB "LimitExceededException" "message",
+    /// The item does not meet the write's condition.
+    ConditionalCheckFailed = 400 DYNAMODB "ConditionalCheckFailedException" "message",
+    /// An action of a transaction failed, so none was applied.
+    TransactionCanceled = 400 DYNAMODB "TransactionCanceledException" "Message",
+    /// Another writer kept winning the item.
+    TransactionConflict = 400 DYNAMODB "TransactionConflictException" "message",
+    /// A request token was used again for a different request.
+    IdempotentParameterMismatch = 400 DYNAMODB "IdempotentParameterMismatchException" "Message",
+    /// `INSERT` met an item with the same key.
+    DuplicateItem = 400 DYNAMODB "DuplicateItemException" "message",
+    /// A table or index is out of capacity. SDKs retry.
+    ProvisionedThroughputExceeded = 400 DYNAMODB "ProvisionedThroughputExceededException" "message",
+    /// Too many requests. SDKs retry.
+    Throttling = 400 DYNAMODB "ThrottlingException" "message",
+    /// No such table, in the backup operations' words.
+    TableNotFound = 400 DYNAMODB "TableNotFoundException" "message",
+    /// A restore's target exists.
+    TableAlreadyExists = 400 DYNAMODB "TableAlreadyExistsException" "message",
+    /// No such backup.
+    BackupNotFound = 400 DYNAMODB "BackupNotFoundException" "message",
+    /// The backup is being made or restored.
+    BackupInUse = 400 DYNAMODB "BackupInUseException" "message",
+    /// A shard iterator is too old.
+    ExpiredIterator = 400 DYNAMODB "ExpiredIteratorException" "message",
+    /// The stream no longer holds the records asked for.
+    TrimmedDataAccess = 400 DYNAMODB "TrimmedDataAccessException" "message",
+    /// The fault is ours, and a write may or may not have been applied. SDKs retry.
+    InternalServerError = 500 DYNAMODB "InternalServerError" "message",
+    /// The server or its store cannot take the request now. SDKs retry.
+    ServiceUnavailable = 503 DYNAMODB "ServiceUnavailable" "message",
+}
+
+impl ErrorKind {
+    /// The exception's name, such as `ValidationException`.
+    pub fn name(self) -> &'static str {
+        self.wire().name
+    }
+}
+
+/// A refusal, in DynamoDB's words.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}: {message}", kind.name())]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    /// Further members of the reply, each as its name and its JSON.
+    members: Vec<(&'static str, Vec<u8>)>,
+    /// Whether the message is the same in every context, so that nothing may be put around it.
+    fixed: bool,
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// An error of any kind.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), members: Vec::new(), fixed: false }
+    }
+
+    /// Which exception this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What the user reads.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub(crate) fn validation(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Validation, message)
+    }
+
+    /// A `ValidationException` that opens as many of DynamoDB's do.
+    pub(crate) fn invalid(cause: impl Display) -> Self {
+        Self::validation(format!("One or more parameter values were invalid: {cause}"))
+    }
+
+    /// A `ValidationException` that [`within`](Self::within) leaves alone.
+    pub(crate) fn fixed(message: impl Into<String>) -> Self {
+        Self { fixed: true, ..Self::validation(message) }
+    }
+
+    /// Puts words around a `ValidationException`'s message.
+    pub(crate) fn within(mut self, before: &str, after: &str) -> Self {
+        if self.kind == ErrorKind::Validation && !self.fixed {
+            self.message = format!("{before}{}{after}", self.message);
+        }
+        self
+    }
+
+    /// The same error as PutItem, UpdateItem and DeleteItem report what is wrong with a request.
+    pub(crate) fn counted(self) -> Self {
+        self.within("1 validation error detected: ", "")
+    }
+
+    pub(crate) fn serialization(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Serialization, message)
+    }
+
+    /// Adds a member to the reply. `write` writes its value.
+    pub(crate) fn with(mut self, name: &'static str, write: impl FnOnce(&mut Writer)) -> Self {
+        let mut value = Writer::default();
+        write(&mut value);
+        self.members.push((name, value.into_bytes()));
+        self
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        let Wire { status, namespace, name, message_member } = error.kind.wire();
+        let mut out = Writer::default();
+        out.object(|out| {
+            out.member("__type").text(&format!("{namespace}#{name}"));
+            out.member(message_member).text(&error.message);
+            for (name, json) in &error.members {
+                out.member(name).raw().extend_from_slice(json);
+            }
+        });
+        Self {
+            status,
+            body: out.into_bytes(),
+            operation: Self::NO_OPERATION,
+            error: Some(name),
+            read_units: 0.0,
+            write_units: 0.0,
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! A request's JSON, parsed once into one flat list.
+//!
+//! A tree would cost an allocation for each attribute value. Here each value is a small node, a
+//! list or object is followed by its contents, and text stays in the body unless it had escapes.
+//! Memory is bounded by [`MAX_NODES`], and whatever walks the nodes by [`MAX_DEPTH`].
+
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use crate::error::{Error, Result};
+
+/// More than a 16 MB batch of items holds.
+const MAX_NODES: usize = 1 << 22;
+
+/// Deeper than any valid request. What lies below is skipped, and stands as [`View::TooDeep`].
+const MAX_DEPTH: usize = 126;
+
+#[derive(Clone, Copy)]
+enum Node {
+    Null,
+    Flag(bool),
+    Number(f64),
+    Integer(i64),
+    /// Offsets past the body's end are in the unescaped text.
+    Text {
+        start: u32,
+        len: u32,
+    },
+    /// `end` is the index of the first node after the contents.
+    List {
+        len: u32,
+        end: u32,
+    },
+    /// The contents are names and values in turn.
+    Object {
+        len: u32,
+        end: u32,
+    },
+    TooDeep,
+}
+
+/// A parsed body.
+pub(crate) struct Document<'a> {
+    body: &'a str,
+    unescaped: String,
+    nodes: Vec<Node>,
+}
+
+impl<'a> Document<'a> {
+    pub(crate) fn parse(body: &'a [u8]) -> Result<Self> {
+        let refuse = |cause: &dyn fmt::Display| {
+            Error::serialization(format!("The request body cannot be read as JSON: {cause}"))
+        };
+        if i32::try_from(body.len()).is_err() {
+            return Err(refuse(&"it is too long"));
+        }
+        let body = str::from_utf8(body).map_err(|cause| refuse(&cause))?;
+        let nodes = Vec::with_capacity((body.len() / 4).min(4096));
+        let mut document = Self { body, unescaped: String::new(), nodes };
+        let mut parser = serde_json::Deserializer::from_str(body);
+        Append { document: &mut document, depth: 0 }
+            .deserialize(&mut parser)
+            .and_then(|()| parser.end())
+            .map_err(|cause| refuse(&cause))?;
+        Ok(document)
+    }
+
+    pub(crate) fn root(&self) -> Json<'_> {
+        Json { document: self, index: 0 }
+    }
+}
+
+/// One value in a [`Document`], or the absence of one.
+///
+/// Accessors never fail: a member that is missing, null or of another type reads as `None` or as
+/// empty. The shape's checks have refused wrong types before an operation looks.
+#[derive(Clone, Copy)]
+pub(crate) struct Json<'a> {
+    document: &'a Document<'a>,
+    index: usize,
+}
+
+/// What a [`Json`] is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum View<'a> {
+    Absent,
+    Flag(bool),
+    Number(f64),
+    Text(&'a str),
+    List,
+    Object,
+    TooDeep,
+}
+
+impl<'a> Json<'a> {
+    fn node(self) -> Node {
+        self.document.nodes.get(self.index).copied().unwrap_or(Node::Null)
+    }
+
+    fn at(self, index: usize) -> Self {
+        Self { index, ..self }
+    }
+
+    fn next_sibling(self) -> Self {
+        match self.node() {
+            Node::List { end, .. } | Node::Object { end, .. } => self.at(end as usize),
+            _ => self.at(self.index + 1),
+        }
+    }
+
+    pub(crate) fn view(self) -> View<'a> {
+        match self.node() {
+            Node::Null => View::Absent,
+            Node::Flag(flag) => View::Flag(flag),
+            Node::Number(number) => View::Number(number),
+            Node::Integer(number) => View::Number(number as f64),
+            Node::Text { .. } => View::Text(self.text().unwrap_or_default()),
+            Node::List { .. } => View::List,
+            Node::Object { .. } => View::Object,
+            Node::TooDeep => View::TooDeep,
+        }
+    }
+
+    /// An object's member. Of two with one name, the last counts.
+    pub(crate) fn get(self, name: &str) -> Self {
+        let found = self.members().filter(|(member, _)| *member == name).last();
+        found.map_or(self.at(usize::MAX), |(_, value)| value)
+    }
+
+    pub(crate) fn is_present(self) -> bool {
+        !matches!(self.node(), Node::Null)
+    }
+
+    pub(crate) fn present(self) -> Option<Self> {
+        self.is_present().then_some(self)
+    }
+
+    pub(crate) fn text(self) -> Option<&'a str> {
+        let Node::Text { start, len } = self.node() else { return None };
+        let Document { body, unescaped, .. } = self.document;
+        match (start as usize).checked_sub(body.len()) {
+            None => body.get(start as usize..(start + len) as usize),
+            Some(start) => unescaped.get(start..start + len as usize),
+        }
+    }
+
+    pub(crate) fn flag(self) -> Option<bool> {
+        if let Node::Flag(flag) = self.node() { Some(flag) } else { None }
+    }
+
+    /// DynamoDB drops the fraction of a number that should have been whole.
+    pub(crate) fn integer(self) -> Option<i64> {
+        match self.node() {
+            Node::Integer(number) => Some(number),
+            Node::Number(number) => Some(number as i64),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn number(self) -> Option<f64> {
+        if let View::Number(number) = self.view() { Some(number) } else { None }
+    }
+
+    /// How many elements a list has, or members an object.
+    pub(crate) fn len(self) -> usize {
+        match self.node() {
+            Node::List { len, .. } | Node::Object { len, .. } => len as usize,
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn elements(self) -> impl ExactSizeIterator<Item = Self> + Clone {
+        let len = if let Node::List { len, .. } = self.node() { len } else { 0 };
+        let mut next = self.at(self.index.wrapping_add(1));
+        (0..len).map(move |_| {
+            let element = next;
+            next = element.next_sibling();
+            element
+        })
+    }
+
+    pub(crate) fn members(self) -> impl ExactSizeIterator<Item = (&'a str, Self)> + Clone {
+        let len = if let Node::Object { len, .. } = self.node() { len } else { 0 };
+        let mut next = self.at(self.index.wrapping_add(1));
+        (0..len).map(move |_| {
+            let (name, value) = (next, next.at(next.index + 1));
+            next = value.next_sibling();
+            (name.text().unwrap_or_default(), value)
+        })
+    }
+}
+
+/// Lets a part of a request be stored or sent back as it came.
+impl serde::Serialize for Json<'_> {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.node() {
+            Node::Null | Node::TooDeep => out.serialize_unit(),
+            Node::Flag(flag) => out.serialize_bool(flag),
+            Node::Number(number) => out.serialize_f64(number),
+            Node::Integer(number) => out.serialize_i64(number),
+            Node::Text { .. } => out.serialize_str(self.text().unwrap_or_default()),
+            Node::List { .. } => out.collect_seq(self.elements()),
+            Node::Object { .. } => out.collect_map(self.members()),
+        }
+    }
+}
+
+/// Appends the parser's next value to the document.
+struct Append<'d, 'a> {
+    document: &'d mut Document<'a>,
+    depth: usize,
+}
+
+impl<'a> Append<'_, 'a> {
+    fn push<E: de::Error>(&mut self, node: Node) -> Result<(), E> {
+        if self.document.nodes.len() == MAX_NODES {
+            return Err(E::custom(format_args!("it holds more than {MAX_NODES} values")));
+        }
+        self.document.nodes.push(node);
+        Ok(())
+    }
+
+    /// Appends a container. `next` appends one element or member, or says that there is none.
+    fn container<E: de::Error>(
+        mut self,
+        node: fn(u32, u32) -> Node,
+        mut next: impl FnMut(&mut Self) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        let index = self.document.nodes.len();
+        self.push(Node::Null)?;
+        let mut len = 0;
+        while next(&mut self)? {
+            len += 1;
+        }
+        self.document.nodes[index] = node(len, self.document.nodes.len() as u32);
+        Ok(())
+    }
+
+    fn child(&mut self) -> Append<'_, 'a> {
+        Append { document: self.document, depth: self.depth + 1 }
+    }
+}
+
+impl<'a> DeserializeSeed<'a> for Append<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'a>>(self, parser: D) -> Result<(), D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Append<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("JSON")
+    }
+
+    fn visit_unit<E: de::Error>(mut self) -> Result<(), E> {
+        self.push(Node::Null)
+    }
+
+    fn visit_bool<E: de::Error>(mut self, flag: bool) -> Result<(), E> {
+        self.push(Node::Flag(flag))
+    }
+
+    fn visit_i64<E: de::Error>(mut self, number: i64) -> Result<(), E> {
+        self.push(Node::Integer(number))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<(), E> {
+        self.visit_i64(number.try_into().unwrap_or(i64::MAX))
+    }
+
+    fn visit_f64<E: de::Error>(mut self, number: f64) -> Result<(), E> {
+        self.push(Node::Number(number))
+    }
+
+    fn visit_borrowed_str<E: de::Error>(mut self, text: &'a str) -> Result<(), E> {
+        let start = text.as_ptr().addr() - self.document.body.as_ptr().addr();
+        self.push(Node::Text { start: start as u32, len: text.len() as u32 })
+    }
+
+    fn visit_str<E: de::Error>(mut self, text: &str) -> Result<(), E> {
+        let start = self.document.body.len() + self.document.unescaped.len();
+        self.document.unescaped.push_str(text);
+        self.push(Node::Text { start: start as u32, len: text.len() as u32 })
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(mut self, mut elements: A) -> Result<(), A::Error> {
+        if self.depth == MAX_DEPTH {
+            return IgnoredAny.visit_seq(elements).and_then(|_| self.push(Node::TooDeep));
+        }
+        self.container(
+            |len, end| Node::List { len, end },
+            |list| Ok(elements.next_element_seed(list.child())?.is_some()),
+        )
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut members: A) -> Result<(), A::Error> {
+        if self.depth == MAX_DEPTH {
+            return IgnoredAny.visit_map(members).and_then(|_| self.push(Node::TooDeep));
+        }
+        self.container(
+            |len, end| Node::Object { len, end },
+            |object| match members.next_key_seed(object.child())? {
+                Some(()) => members.next_value_seed(object.child()).map(|()| true),
+                None => Ok(false),
+            },
+        )
+    }
+}

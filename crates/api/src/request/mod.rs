@@ -1,0 +1,12 @@
+//! Reading a request: its JSON, its shape, and the attribute values in it.
+
+mod echo;
+mod json;
+mod limits;
+mod shape;
+mod types;
+mod values;
+
+pub(crate) use json::{Document, Json};
+pub(crate) use shape::{INDEX_NAME, Pattern, Phrase, Shape, TABLE_NAME, table_name};
+pub(crate) use values::{Decoder, Dialect, decode_item};

@@ -1,0 +1,261 @@
+//! Attribute values: from `{"N": "1"}` to the model's [`Value`], with DynamoDB's checks.
+//!
+//! A value as a tree can take forty times the bytes of its JSON. So a [`Decoder`] counts as it
+//! goes, and stops at the first value past its limit instead of measuring afterwards.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sparsedb_model::{Item, Kind, MAX_DEPTH, MAX_ITEM_BYTES, NumberError, StoredItem, Value};
+
+use super::echo::bounded;
+use super::json::{Json, View};
+use crate::error::{Error, Result};
+use crate::wording::{ITEM_TOO_LARGE, NESTING, number_problem};
+
+const MAX_NAME_BYTES: usize = 65_535;
+/// DynamoDB's limit on all of a request's substitutions together.
+const MAX_OPERAND_BYTES: usize = 2 << 20;
+/// An operand may be deeper than an item, since it need not be stored.
+const MAX_OPERAND_DEPTH: usize = 60;
+/// Maps and sets are what cost memory. An item has fewer than this.
+const MAX_CONTAINERS: usize = 210_000;
+
+/// DynamoDB has two validators, which word a few things differently.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Newer,
+    /// BatchWriteItem's and Scan's.
+    Older,
+}
+
+/// Decodes an item or a key.
+pub(crate) fn decode_item(json: Json, dialect: Dialect) -> Result<StoredItem> {
+    let mut decoder = Decoder::new(dialect, MAX_ITEM_BYTES, ITEM_TOO_LARGE, MAX_DEPTH);
+    if json.members().any(|(name, _)| name.is_empty()) {
+        return Err(empty_name());
+    }
+    let item = decoder.entries(json, 1)?;
+    decoder.check_names()?;
+    Ok(StoredItem::new(&item))
+}
+
+/// Decodes values, within one limit for them all.
+pub(crate) struct Decoder {
+    dialect: Dialect,
+    /// Billed bytes that may still be decoded, and what to say when they run out.
+    room: usize,
+    too_large: &'static str,
+    max_depth: usize,
+    containers: usize,
+    /// DynamoDB reports a map's empty name only if nothing else is wrong with the value.
+    met_empty_name: bool,
+}
+
+impl Decoder {
+    fn new(dialect: Dialect, room: usize, too_large: &'static str, max_depth: usize) -> Self {
+        Self { dialect, room, too_large, max_depth, containers: 0, met_empty_name: false }
+    }
+
+    /// For the values that a request's expressions, legacy conditions or statements refer to.
+    pub(crate) fn operands(dialect: Dialect) -> Self {
+        let too_large = "ExpressionAttributeValues exceeds max size";
+        Self::new(dialect, MAX_OPERAND_BYTES, too_large, MAX_OPERAND_DEPTH)
+    }
+
+    /// For the values of all of a transaction's or a batch's actions.
+    pub(crate) fn many_operands(room: usize, too_large: &'static str) -> Self {
+        Self::new(Dialect::Newer, room, too_large, MAX_DEPTH)
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    pub(crate) fn decode(&mut self, json: Json) -> Result<Value> {
+        let value = self.value(json, 1)?;
+        self.check_names()?;
+        Ok(value)
+    }
+
+    /// Counts bytes against the limit.
+    pub(crate) fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.room = self.room.checked_sub(bytes).ok_or_else(|| Error::fixed(self.too_large))?;
+        Ok(())
+    }
+
+    fn check_names(&self) -> Result<()> {
+        if self.met_empty_name { Err(empty_name()) } else { Ok(()) }
+    }
+
+    fn value(&mut self, json: Json, depth: usize) -> Result<Value> {
+        if depth > self.max_depth || json.view() == View::TooDeep {
+            return Err(Error::validation(NESTING));
+        }
+        let (kind, json) = only_type(json)?;
+        match kind {
+            Kind::L => {
+                self.spend(3 + json.len())?;
+                let mut list = Vec::with_capacity(json.len());
+                for element in json.elements() {
+                    list.push(self.value(element, depth + 1)?);
+                }
+                Ok(Value::L(list))
+            }
+            Kind::M => {
+                self.spend(3 + json.len())?;
+                self.count_container()?;
+                self.entries(json, depth + 1).map(Value::M)
+            }
+            Kind::SS => self.set(kind, json, Self::text).map(Value::SS),
+            Kind::NS => self.set(kind, json, Self::number).map(Value::NS),
+            Kind::BS => self.set(kind, json, Self::binary).map(Value::BS),
+            Kind::S => self.text(json).map(Value::S),
+            Kind::N => self.number(json).map(Value::N),
+            Kind::B => self.binary(json).map(Value::B),
+            Kind::Bool => self.spend(1).map(|()| Value::Bool(json.flag() == Some(true))),
+            Kind::Null if json.flag() == Some(true) => self.spend(1).map(|()| Value::Null),
+            Kind::Null => {
+                Err(Error::invalid("Null attribute value types must have the value of true"))
+            }
+        }
+    }
+
+    fn entries(&mut self, json: Json, depth: usize) -> Result<Item> {
+        let mut item = Item::new();
+        for (name, value) in json.members() {
+            if name.len() > MAX_NAME_BYTES {
+                return Err(Error::invalid(format_args!(
+                    "Attribute name is too large, must be less than {} bytes",
+                    MAX_NAME_BYTES + 1
+                )));
+            }
+            self.met_empty_name |= name.is_empty();
+            self.spend(name.len())?;
+            item.insert(name.to_owned(), self.value(value, depth)?);
+        }
+        Ok(item)
+    }
+
+    fn count_container(&mut self) -> Result<()> {
+        self.containers += 1;
+        if self.containers > MAX_CONTAINERS {
+            let message =
+                format!("A request's values may hold {MAX_CONTAINERS} maps and sets at most");
+            return Err(Error::validation(message));
+        }
+        Ok(())
+    }
+
+    fn text(&mut self, json: Json) -> Result<String> {
+        let text = present_text(json)?;
+        self.spend(text.len())?;
+        Ok(text.to_owned())
+    }
+
+    fn number(&mut self, json: Json) -> Result<sparsedb_model::Number> {
+        let text = present_text(json)?;
+        let number: sparsedb_model::Number = text.parse().map_err(|cause| {
+            let problem = number_problem(cause);
+            let quotes = !text.is_empty() || self.dialect == Dialect::Newer;
+            Error::validation(match cause {
+                NumberError::Malformed if quotes => bounded(|out| write!(out, "{problem}: {text}")),
+                _ => problem.into(),
+            })
+        })?;
+        self.spend(number.size())?;
+        Ok(number)
+    }
+
+    fn binary(&mut self, json: Json) -> Result<Vec<u8>> {
+        let text = present_text(json)?;
+        let bytes = BASE64_STANDARD.decode(text).map_err(|cause| {
+            Error::serialization(match text.len() {
+                len if len % 4 == 0 => format!("A binary value is not Base64: {cause}"),
+                len => {
+                    format!(
+                        "Base64 encoded length is expected a multiple of 4 bytes but found: {len}"
+                    )
+                }
+            })
+        })?;
+        self.spend(bytes.len())?;
+        Ok(bytes)
+    }
+
+    fn set<T: Ord>(
+        &mut self,
+        kind: Kind,
+        json: Json,
+        member: fn(&mut Self, Json) -> Result<T>,
+    ) -> Result<BTreeSet<T>> {
+        if json.len() == 0 {
+            return Err(Error::invalid(match kind {
+                Kind::SS => "An string set  may not be empty",
+                Kind::NS => "An number set  may not be empty",
+                _ => "Binary sets should not be empty",
+            }));
+        }
+        self.count_container()?;
+        let mut set = BTreeSet::new();
+        for (position, element) in json.elements().enumerate() {
+            if !set.insert(member(self, element)?) {
+                return Err(duplicates(kind, json, position, self.dialect));
+            }
+        }
+        Ok(set)
+    }
+}
+
+/// The one type that an attribute value names, and what it holds under that name.
+fn only_type(json: Json) -> Result<(Kind, Json)> {
+    let mut types = json
+        .members()
+        .filter(|(_, content)| content.is_present())
+        .filter_map(|(name, content)| Some((Kind::from_name(name)?, content)));
+    let problem = match (types.next(), types.next()) {
+        (Some(only), None) => return Ok(only),
+        (None, _) => "is empty",
+        _ => "has more than one datatypes set",
+    };
+    Err(Error::validation(format!(
+        "Supplied AttributeValue {problem}, must contain exactly one of the supported datatypes"
+    )))
+}
+
+fn present_text(json: Json<'_>) -> Result<&str> {
+    json.text().ok_or_else(|| Error::invalid("A set may not contain null"))
+}
+
+fn empty_name() -> Error {
+    Error::validation("Empty attribute name")
+}
+
+/// Words a set whose member at `repeat` was there already.
+fn duplicates(kind: Kind, set: Json, repeat: usize, dialect: Dialect) -> Error {
+    let mut members: Vec<_> = set.elements().filter_map(Json::text).collect();
+    // The newer validator prints what it had already put in order, and then the rest.
+    let (quote, separator) = match (kind, dialect) {
+        (Kind::NS, Dialect::Newer) => {
+            return Error::invalid("Input collection contains duplicates.");
+        }
+        (Kind::NS, Dialect::Older) => {
+            return Error::validation("Input collection contains duplicates");
+        }
+        (_, Dialect::Older) => ("", ", "),
+        (Kind::SS, Dialect::Newer) => {
+            members[..repeat].sort_unstable();
+            ("\"", ", ")
+        }
+        (_, Dialect::Newer) => {
+            members[..repeat].sort_by_cached_key(|text| BASE64_STANDARD.decode(text).ok());
+            ("\"", ",")
+        }
+    };
+    let list = bounded(|out| {
+        out.join(members, separator, |out, member| write!(out, "{quote}{member}{quote}"))
+    });
+    let of_type = if kind == Kind::BS { "of type BS" } else { "" };
+    Error::invalid(format_args!("Input collection [{list}]{of_type} contains duplicates."))
+}
