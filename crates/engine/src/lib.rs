@@ -1,5 +1,38 @@
-//! The catalog, the read path, the write path and background work.
+//! The database itself: a catalog, one read path, one write path and the work that goes on in
+//! the background, over any [`Store`](sparsedb_store::Store).
+//!
+//! The engine keeps nothing in memory that another engine on the same store would need, so any
+//! number of them can share a cluster. It returns typed causes and knows nothing of the wire.
 
-/// A handle to one database. Clones share it.
-#[derive(Clone)]
-pub struct Engine {}
+mod background;
+mod backup;
+mod catalog;
+mod check;
+mod clock;
+mod engine;
+mod error;
+mod index;
+mod notes;
+mod read;
+mod rehearsal;
+mod retry;
+mod rows;
+mod stream;
+mod take;
+mod write;
+
+pub use backup::Backup;
+pub use catalog::{
+    Capacity, IndexDefinition, IndexProjection, Limits, Settings, Table, TableDefinition,
+    Throughput,
+};
+pub use check::{Finding, TableReport};
+pub use clock::{Clock, Timestamp};
+pub use engine::{Engine, FORMAT_VERSION, Options, Size};
+pub use error::{Error, Result};
+pub use index::{Absence, Index};
+pub use read::{Get, Got, PAGE_BYTES, Page, Read, Span};
+pub use rehearsal::{Access, ThrottleCause, Throttled};
+pub use stream::{Event, Stream, StreamRecord, StreamView};
+pub use take::{Take, Taken};
+pub use write::{Action, Token, Transacted, Write, Written};

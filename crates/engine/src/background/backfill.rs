@@ -1,0 +1,199 @@
+//! Backfills: filling one space from another while writes go on. Index builds, backups and
+//! restores are all this.
+//!
+//! Writes keep the target in step from the moment the backfill is declared, so it has only to add
+//! what is missing. Each batch commits with its cursor, which is how it resumes after a crash, and
+//! checks the table's fence, which is how dropping the index cancels it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use sparsedb_model::ItemRef;
+use sparsedb_store::{Range, Space};
+
+use super::Lease;
+use crate::catalog::records::{BACKFILLS, Edit};
+use crate::index::Entry;
+use crate::rows::{BATCH_ROWS, Row};
+use crate::write::Stage;
+use crate::{Engine, Error, Index, Result, Table};
+
+/// How long one table's backfill goes on before the others have a turn.
+const TURN: Duration = Duration::from_millis(500);
+/// How many batches a request does itself, so that a small backup or restore is done at once.
+const HEAD_START: usize = 16;
+
+#[derive(Clone, Copy)]
+enum Job<'a> {
+    Restore(Space),
+    Backup(Space),
+    Index(&'a Index),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    /// The first key that has not been read.
+    next: Vec<u8>,
+}
+
+impl Job<'_> {
+    /// The space to read and the space to fill.
+    fn spaces(self, table: &Table) -> (Space, Space) {
+        match self {
+            Self::Restore(backup) => (backup, table.space()),
+            Self::Backup(backup) => (table.space(), backup),
+            Self::Index(index) => (table.space(), index.space()),
+        }
+    }
+
+    fn entry(self, key: &[u8], value: &[u8]) -> Option<Entry> {
+        let item = ItemRef::from_bytes(value);
+        match self {
+            Self::Index(index) => index.stored_entry(key, item),
+            // A backup marks with an empty value each item made after its instant.
+            _ => (!value.is_empty()).then(|| Entry { key: key.to_vec(), item: item.to_stored() }),
+        }
+    }
+}
+
+impl Table {
+    pub(crate) fn has_backfills(&self) -> bool {
+        self.next_job().is_some()
+    }
+
+    fn next_job(&self) -> Option<Job<'_>> {
+        let restore = self.record.restore.filter(|restore| !restore.copied);
+        (restore.map(|restore| Job::Restore(Space(restore.backup))))
+            .or_else(|| self.record.backups.first().map(|backup| Job::Backup(Space(*backup))))
+            .or_else(|| self.kept_indexes().find(|index| index.is_building()).map(Job::Index))
+    }
+}
+
+pub(super) fn progress_key(target: u64) -> String {
+    format!("{BACKFILLS}{target}")
+}
+
+impl Engine {
+    /// How much of its table an index's build has read, from 0 to 1.
+    pub async fn build_progress(&self, index: &Index) -> Result<f64> {
+        if !index.is_building() {
+            return Ok(1.0);
+        }
+        let progress = Edit::new(self).read::<Progress>(&progress_key(index.space().0)).await?;
+        // Keys begin with a hash, so the cursor's says how far along it is.
+        let hash = sparsedb_model::partition_hash(&progress.unwrap_or_default().next);
+        Ok(f64::from(hash) / 2f64.powi(32))
+    }
+
+    /// Gives each table's backfills a turn, and returns whether there were any.
+    pub(super) async fn backfill(&self, lease: &mut Lease) -> Result<bool> {
+        let mut tables = self.all_tables().await?;
+        tables.retain(|table| table.has_backfills());
+        for table in &tables {
+            let (turn, mut batch) = (Instant::now(), BATCH_ROWS);
+            while turn.elapsed() < TURN {
+                let step = Instant::now();
+                if !lease.hold(self).await? {
+                    return Ok(false);
+                }
+                if !self.backfill_step(table, &mut batch).await? {
+                    break;
+                }
+                // Resting as long as it worked leaves requests half of the store at least.
+                if !lease.is_ignored() {
+                    tokio::time::sleep(step.elapsed()).await;
+                }
+            }
+        }
+        Ok(!tables.is_empty())
+    }
+
+    /// Does the first batches of a table's backfills. The background does the rest, and whatever
+    /// fails here.
+    pub(crate) async fn head_start(&self, table: &Arc<Table>) {
+        let mut batch = BATCH_ROWS;
+        for _ in 0..HEAD_START {
+            if self.backfill_step(table, &mut batch).await != Ok(true) {
+                break;
+            }
+        }
+    }
+
+    /// Tries one batch, and returns whether there was one. After a conflict the next is smaller.
+    async fn backfill_step(&self, table: &Table, batch: &mut usize) -> Result<bool> {
+        let table = match self.refresh(table).await {
+            Err(Error::TableNotFound(_)) => return Ok(false),
+            other => other?,
+        };
+        let Some(job) = table.next_job() else { return Ok(false) };
+        let (source, target) = job.spaces(&table);
+        let mut edit = Edit::new(self);
+        let progress: Progress = edit.read(&progress_key(target.0)).await?.unwrap_or_default();
+        let mut range = Range { start: progress.next, ..Range::all(source) };
+        let mut rows = self.next_rows(&mut range, *batch).await?;
+        if rows.is_empty() {
+            return self.finish(&table, job, edit).await.map(|()| true);
+        }
+        edit.put(&progress_key(target.0), &Progress { next: range.start })?;
+
+        // An item that has no entry now gets one only through a write, which stores it itself.
+        rows.retain(|row| job.entry(&row.key, &row.value).is_some());
+        let _turn = self.locks.lock(rows.iter().map(|row| (source, &row.key[..]))).await;
+        let mut stage = self.stage_missing(&table, job, &rows).await?;
+        stage.expect_schema(&table);
+        let commit = stage.finish();
+        edit.commit.checks.extend(commit.checks);
+        edit.commit.writes.extend(commit.writes);
+        *batch = if edit.commit().await? { BATCH_ROWS.min(*batch * 2) } else { batch.div_ceil(4) };
+        Ok(true)
+    }
+
+    /// Reads the rows again, now that this server's writers wait, and stages the entries that
+    /// the target lacks.
+    async fn stage_missing(&self, table: &Table, job: Job<'_>, rows: &[Row]) -> Result<Stage> {
+        let (source, target) = job.spaces(table);
+        let addresses: Vec<_> = rows.iter().map(|row| (source, &row.key[..])).collect();
+        let current = rows.iter().zip(self.store.get(&addresses).await?);
+        let entries: Vec<_> = current
+            .filter_map(|(row, found)| {
+                let found = found?;
+                Some((row, found.version, job.entry(&row.key, &found.value)?))
+            })
+            .collect();
+        let addresses: Vec<_> =
+            entries.iter().map(|(.., entry)| (target, &entry.key[..])).collect();
+        let stored = self.store.get(&addresses).await?;
+
+        let mut stage = Stage::default();
+        for ((row, version, entry), stored) in entries.into_iter().zip(stored) {
+            // Only a write of the item or another batch could store the entry meanwhile, and the
+            // commit checks the item and the cursor.
+            if stored.is_none() {
+                stage.expect(source, &row.key, Some(version));
+                stage.put(target, entry.key, entry.item);
+            }
+        }
+        Ok(stage)
+    }
+
+    /// Marks a job as done. After a conflict the next step finds it at its end and tries again.
+    async fn finish(&self, table: &Table, job: Job<'_>, mut edit: Edit<'_>) -> Result<()> {
+        let mut record = table.record.clone();
+        let (_, Space(target)) = job.spaces(table);
+        edit.commit.checks.push(table.unchanged());
+        edit.delete(&progress_key(target));
+        match job {
+            Job::Restore(_) => record.restore.iter_mut().for_each(|restore| restore.copied = true),
+            Job::Backup(_) => {
+                record.backups.retain(|backup| *backup != target);
+                let backup = edit.backup(target).await?;
+                edit.put_backup(&crate::Backup { complete: true, ..backup })?;
+            }
+            Job::Index(_) => {
+                record.index_states_mut().for_each(|state| state.building &= state.space != target);
+            }
+        }
+        edit.commit_table(record).await.map(drop)
+    }
+}

@@ -1,0 +1,50 @@
+//! Freeing what is no longer needed: dropped spaces, old stream records and lapsed tokens.
+
+use std::time::Duration;
+
+use sparsedb_store::Space;
+
+use super::Lease;
+use super::backfill::progress_key;
+use crate::catalog::records::{Edit, GARBAGE};
+use crate::{Engine, Result, Timestamp};
+
+/// How long a dropped space stays whole, for the reads that had already begun on it.
+const GRACE: Duration = Duration::from_secs(2);
+
+impl Engine {
+    /// Clears part of each dropped space, and returns whether there were any.
+    pub(super) async fn clear_garbage(&self, lease: &mut Lease) -> Result<bool> {
+        let mut garbage = self.records::<(u64, Timestamp)>(GARBAGE).await?;
+        garbage.retain(|(_, dropped)| self.clock.now().since(*dropped) >= GRACE);
+        for (space, _) in &garbage {
+            if !lease.hold(self).await? {
+                return Ok(false);
+            }
+            if self.store.clear(Space(*space)).await? {
+                let mut edit = Edit::new(self);
+                edit.delete(&format!("{GARBAGE}{space}"));
+                edit.delete(&progress_key(*space));
+                edit.commit().await?;
+                self.forget_rehearsal(Space(*space));
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(!garbage.is_empty())
+    }
+
+    /// Frees some lapsed stream records and returns `true`, or else the lapsed tokens.
+    pub(super) async fn trim(&self, lease: &mut Lease) -> Result<bool> {
+        let trimmings = self.stream_trimmings().await?;
+        if trimmings.is_empty() {
+            return self.forget_lapsed_tokens().await.map(|()| false);
+        }
+        for commit in trimmings {
+            if !lease.hold(self).await? {
+                return Ok(false);
+            }
+            self.commit(commit).await?;
+        }
+        Ok(true)
+    }
+}

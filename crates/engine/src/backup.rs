@@ -1,0 +1,135 @@
+//! Backups: a table's items as they were at one instant, in a space of their own.
+//!
+//! The instant is the commit that marks the table as being backed up. From then on a backfill
+//! copies the items, and a write first copies the old item if the backfill has not got to it. So a
+//! backup needs no snapshot from the store and never stops writes.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sparsedb_store::Space;
+
+use crate::catalog::Restore;
+use crate::catalog::records::{BACKUPS, Edit};
+use crate::retry::Retry;
+use crate::{Engine, Error, Result, Size, Table, TableDefinition, Timestamp};
+
+/// A backup of one table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Backup {
+    /// The backup's number, which no other has had. It is that of its space.
+    pub id: u64,
+    /// The user's name for it.
+    pub name: String,
+    /// The instant that it holds.
+    pub created: Timestamp,
+    /// Whether every item has been copied.
+    pub complete: bool,
+    /// The table's definition at that instant.
+    pub table: TableDefinition,
+    /// The table's [id](Table::id).
+    pub table_id: u64,
+    /// When the table was made.
+    pub table_created: Timestamp,
+}
+
+fn record_key(id: u64) -> String {
+    format!("{BACKUPS}{id:020}")
+}
+
+impl Edit<'_> {
+    pub(crate) async fn backup(&mut self, id: u64) -> Result<Backup> {
+        self.read(&record_key(id)).await?.ok_or(Error::BackupNotFound)
+    }
+
+    pub(crate) fn put_backup(&mut self, backup: &Backup) -> Result<()> {
+        self.put(&record_key(backup.id), backup)
+    }
+}
+
+impl Engine {
+    /// Starts a backup. A small table's is complete on return; others go on in the background.
+    pub async fn create_backup(&self, table: &str, name: &str) -> Result<Backup> {
+        let mut retry = Retry::new();
+        loop {
+            let mut edit = Edit::new(self);
+            let mut record = edit.table(table).await?;
+            if record.restore.is_some() {
+                return Err(Error::TableNotFound(table.to_owned()));
+            }
+            let backup = Backup {
+                id: edit.new_space().await?,
+                name: name.to_owned(),
+                created: self.clock.now(),
+                complete: false,
+                table: record.definition.clone(),
+                table_id: record.id,
+                table_created: record.created,
+            };
+            edit.put_backup(&backup)?;
+            record.backups.push(backup.id);
+            if let Some(table) = edit.commit_table(record).await? {
+                self.head_start(&table).await;
+                return Ok(self.backup(backup.id).await.unwrap_or(backup));
+            }
+            retry.wait().await?;
+        }
+    }
+
+    /// The backup with this number.
+    pub async fn backup(&self, id: u64) -> Result<Backup> {
+        Edit::new(self).backup(id).await
+    }
+
+    /// Every backup, oldest first.
+    pub async fn backups(&self) -> Result<Vec<Backup>> {
+        self.records(BACKUPS).await
+    }
+
+    /// How much a backup holds so far.
+    pub async fn backup_size(&self, backup: &Backup) -> Result<Size> {
+        self.size(Space(backup.id)).await
+    }
+
+    /// Deletes a backup that is neither being made nor being restored, and returns it.
+    pub async fn delete_backup(&self, id: u64) -> Result<Backup> {
+        let mut retry = Retry::new();
+        loop {
+            let mut edit = Edit::new(self);
+            let backup = edit.backup(id).await?;
+            let restores =
+                |table: &Arc<Table>| table.record.restore.is_some_and(|r| r.backup == id);
+            if !backup.complete || self.all_tables().await?.iter().any(restores) {
+                return Err(Error::BackupInUse);
+            }
+            edit.delete(&record_key(id));
+            edit.discard(id)?;
+            if edit.commit().await? {
+                return Ok(backup);
+            }
+            retry.wait().await?;
+        }
+    }
+
+    /// Makes a table, with the backup's key schema, and starts to fill it from the backup.
+    pub async fn restore_backup(&self, id: u64, definition: TableDefinition) -> Result<Arc<Table>> {
+        let mut retry = Retry::new();
+        loop {
+            let mut edit = Edit::new(self);
+            let backup = edit.backup(id).await?;
+            if !backup.complete {
+                return Err(Error::BackupInUse);
+            }
+            // Writing the record again makes a racing delete, which saw no restore, conflict.
+            edit.put_backup(&backup)?;
+            let definition = TableDefinition { key: backup.table.key, ..definition.clone() };
+            let mut record = edit.new_table(definition).await?;
+            record.restore = Some(Restore { backup: id, copied: false });
+            if let Some(table) = edit.commit_table(record).await? {
+                self.head_start(&table).await;
+                return Ok(table);
+            }
+            retry.wait().await?;
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Tables: making, finding, changing and deleting them.
+//!
+//! Every change to a table moves the fence of its space in the same commit. A request compares
+//! the fence with its cached table, and a write's commit checks it again. So a change made through
+//! any server binds the very next write through every other.
+
+mod definition;
+pub(crate) mod records;
+mod schema_change;
+mod table;
+
+use std::sync::Arc;
+
+pub use definition::{
+    Capacity, IndexDefinition, IndexProjection, Limits, Settings, TableDefinition, Throughput,
+};
+pub use table::Table;
+pub(crate) use table::{IndexState, Restore, TableRecord};
+
+use self::records::Edit;
+use crate::retry::Retry;
+use crate::{Engine, Error, Result};
+
+impl Engine {
+    /// The table as it is now, for reads and writes.
+    pub async fn table(&self, name: &str) -> Result<Arc<Table>> {
+        let table = self.describe_table(name).await?;
+        if table.is_restoring() { Err(Error::TableNotFound(name.to_owned())) } else { Ok(table) }
+    }
+
+    /// Like [`table`](Self::table), but also finds one that is still being restored.
+    pub async fn describe_table(&self, name: &str) -> Result<Arc<Table>> {
+        let cached = self.tables.read().get(name).cloned();
+        if let Some(table) = cached {
+            if self.store.fence(table.space()).await? == table.record.epoch {
+                return Ok(table);
+            }
+            self.tables.write().remove(name);
+        }
+        Ok(self.remember(Edit::new(self).table(name).await?))
+    }
+
+    /// Up to `limit` table names in order, from the first after `after`.
+    pub async fn table_names(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        let names = self.record_names(records::TABLES).await?.into_iter();
+        Ok(names
+            .filter(|name| after.is_none_or(|after| name.as_str() > after))
+            .take(limit)
+            .collect())
+    }
+
+    /// Every table, in order of name, with those still being restored.
+    pub async fn all_tables(&self) -> Result<Vec<Arc<Table>>> {
+        let records = self.records::<TableRecord>(records::TABLES).await?;
+        Ok(records.into_iter().map(|record| Arc::new(Table::new(record))).collect())
+    }
+
+    /// Makes a table, whose indexes are ready at once. The caller has checked the definition.
+    pub async fn create_table(&self, definition: TableDefinition) -> Result<Arc<Table>> {
+        let mut retry = Retry::new();
+        loop {
+            let mut edit = Edit::new(self);
+            let mut record = edit.new_table(definition.clone()).await?;
+            record.index_states_mut().for_each(|state| state.building = false);
+            if let Some(table) = edit.commit_table(record).await? {
+                return Ok(table);
+            }
+            retry.wait().await?;
+        }
+    }
+
+    /// Changes a table's definition, all but its name and key. `change` may run more than once.
+    ///
+    /// New indexes are built in the background and missing ones are dropped; the stream and the
+    /// TTL follow their settings.
+    pub async fn alter_table<E: From<Error>>(
+        &self,
+        name: &str,
+        change: impl Fn(&Table, &mut TableDefinition) -> Result<(), E>,
+    ) -> Result<Arc<Table>, E> {
+        let mut retry = Retry::new();
+        loop {
+            let mut edit = Edit::new(self);
+            let table = Table::new(edit.table(name).await?);
+            let mut definition = table.definition().clone();
+            change(&table, &mut definition)?;
+            let mut record = table.record;
+            edit.redefine(&mut record, definition).await?;
+            if let Some(table) = edit.commit_table(record).await? {
+                return Ok(table);
+            }
+            retry.wait().await?;
+        }
+    }
+
+    /// Deletes a table and returns it as it was. Its space is freed in the background; its
+    /// stream can be read for another day.
+    pub async fn delete_table(&self, name: &str) -> Result<Arc<Table>> {
+        let mut retry = Retry::new();
+        loop {
+            let mut edit = Edit::new(self);
+            let record = edit.table(name).await?;
+            if record.definition.deletion_protection {
+                return Err(Error::TableProtected(name.to_owned()));
+            }
+            if !record.backups.is_empty() {
+                return Err(Error::TableInUse(name.to_owned()));
+            }
+            edit.delete_table(record.clone())?;
+            if edit.commit().await? {
+                self.tables.write().remove(name);
+                return Ok(Arc::new(Table::new(record)));
+            }
+            retry.wait().await?;
+        }
+    }
+
+    /// The current form of a table that a request found earlier, unless it has been deleted.
+    pub(crate) async fn refresh(&self, table: &Table) -> Result<Arc<Table>> {
+        let current = self.describe_table(table.name()).await?;
+        let same = current.space() == table.space();
+        same.then_some(current).ok_or_else(|| Error::TableNotFound(table.name().to_owned()))
+    }
+
+    fn remember(&self, record: TableRecord) -> Arc<Table> {
+        let table = Arc::new(Table::new(record));
+        self.tables.write().insert(table.name().to_owned(), table.clone());
+        table
+    }
+}

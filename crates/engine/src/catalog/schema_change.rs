@@ -1,0 +1,112 @@
+//! Turning a table's new definition into spaces to fill and spaces to free.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+
+use sparsedb_store::{Space, Write};
+
+use super::records::{Edit, TABLES};
+use super::{IndexState, TableRecord};
+use crate::{Error, Result, Table, TableDefinition};
+
+fn table_key(name: &str) -> String {
+    format!("{TABLES}{name}")
+}
+
+impl Edit<'_> {
+    pub(crate) async fn table(&mut self, name: &str) -> Result<TableRecord> {
+        self.read(&table_key(name)).await?.ok_or_else(|| Error::TableNotFound(name.to_owned()))
+    }
+
+    /// The record of a table that does not exist yet. Its indexes are marked as building.
+    pub(crate) async fn new_table(&mut self, definition: TableDefinition) -> Result<TableRecord> {
+        if self.read::<TableRecord>(&table_key(&definition.name)).await?.is_some() {
+            return Err(Error::TableExists(definition.name));
+        }
+        let mut record = TableRecord {
+            definition: TableDefinition::new(&definition.name, definition.key.clone()),
+            id: fastrand::u64(..),
+            created: self.engine.clock.now(),
+            space: self.new_space().await?,
+            epoch: 0,
+            indexes: BTreeMap::new(),
+            expiry: None,
+            stream: None,
+            backups: Vec::new(),
+            restore: None,
+        };
+        self.redefine(&mut record, definition).await?;
+        Ok(record)
+    }
+
+    pub(crate) async fn redefine(
+        &mut self,
+        record: &mut TableRecord,
+        new: TableDefinition,
+    ) -> Result<()> {
+        let mut unused = mem::take(&mut record.indexes);
+        for index in &new.indexes {
+            let old = record.definition.index(&index.name);
+            let kept = old.filter(|old| old.holds_same_entries(index));
+            let state = match kept.and_then(|_| unused.remove(&index.name)) {
+                Some(state) => state,
+                None => self.new_index().await?,
+            };
+            record.indexes.insert(index.name.clone(), state);
+        }
+        unused.values().try_for_each(|state| self.discard(state.space))?;
+
+        if new.ttl_attribute != record.definition.ttl_attribute {
+            record.expiry.take().map(|state| self.discard(state.space)).transpose()?;
+            if new.ttl_attribute.is_some() {
+                record.expiry = Some(self.new_index().await?);
+            }
+        }
+        if new.stream != record.definition.stream {
+            self.close_stream(record)?;
+            if let Some(view) = new.stream {
+                self.open_stream(record, view).await?;
+            }
+        }
+        record.definition = new;
+        Ok(())
+    }
+
+    pub(crate) async fn new_index(&mut self) -> Result<IndexState> {
+        Ok(IndexState { space: self.new_space().await?, building: true })
+    }
+
+    pub(crate) fn delete_table(&mut self, mut record: TableRecord) -> Result<()> {
+        self.delete(&table_key(&record.definition.name));
+        self.move_fence(&mut record);
+        self.close_stream(&mut record)?;
+        self.discard(record.space)?;
+        record.index_states_mut().try_for_each(|state| self.discard(state.space))
+    }
+
+    /// Commits the edit with a table's new record. After `None`, start it again.
+    pub(crate) async fn commit_table(
+        mut self,
+        mut record: TableRecord,
+    ) -> Result<Option<Arc<Table>>> {
+        let engine = self.engine;
+        if !record.index_states_mut().any(|state| state.building) {
+            record.restore.take_if(|restore| restore.copied);
+        }
+        self.move_fence(&mut record);
+        self.put(&table_key(&record.definition.name), &record)?;
+        let table = self.commit().await?.then(|| engine.remember(record));
+        if table.as_ref().is_some_and(|table| table.has_backfills()) {
+            engine.schema_changed.notify_one();
+        }
+        Ok(table)
+    }
+
+    fn move_fence(&mut self, record: &mut TableRecord) {
+        record.epoch += 1;
+        self.commit
+            .writes
+            .push(Write::SetFence { space: Space(record.space), epoch: record.epoch });
+    }
+}

@@ -1,0 +1,143 @@
+//! A table at one moment of its schema: its definition, and where its parts are stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sparsedb_model::{Item, KeyProblem, KeySchema, StoredItem};
+use sparsedb_store::{Check, Space};
+
+use crate::{Error, Index, Result, Stream, TableDefinition, Timestamp};
+
+/// A table as the catalog stores it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TableRecord {
+    pub definition: TableDefinition,
+    pub id: u64,
+    pub created: Timestamp,
+    pub space: u64,
+    /// The value of the space's fence. It starts at one and grows with each change.
+    pub epoch: u64,
+    pub indexes: BTreeMap<Arc<str>, IndexState>,
+    /// The index of due items that TTL keeps.
+    pub expiry: Option<IndexState>,
+    /// The newest stream, which may have been closed.
+    pub stream: Option<Stream>,
+    /// The spaces of the backups that are being made.
+    pub backups: Vec<u64>,
+    pub restore: Option<Restore>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct IndexState {
+    pub space: u64,
+    /// Writes keep a building index in step, but older items may not be in it yet.
+    pub building: bool,
+}
+
+/// A restore copies the items, then builds the indexes, and only then opens the table.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Restore {
+    pub backup: u64,
+    pub copied: bool,
+}
+
+impl TableRecord {
+    pub(crate) fn index_states_mut(&mut self) -> impl Iterator<Item = &mut IndexState> {
+        self.indexes.values_mut().chain(&mut self.expiry)
+    }
+}
+
+/// A table as a request found it.
+#[derive(Debug)]
+pub struct Table {
+    pub(crate) record: TableRecord,
+    indexes: Vec<Index>,
+    pub(crate) expiry: Option<Index>,
+}
+
+impl Table {
+    pub(crate) fn new(record: TableRecord) -> Self {
+        let TableDefinition { key, indexes, ttl_attribute, .. } = &record.definition;
+        let indexes = indexes.iter().filter_map(|index| {
+            Some(Index::new(index.clone(), key, *record.indexes.get(&index.name)?))
+        });
+        let expiry = ttl_attribute.as_ref().zip(record.expiry);
+        let expiry = expiry.map(|(attribute, state)| Index::for_expiry(attribute, key, state));
+        Self { indexes: indexes.collect(), expiry, record }
+    }
+
+    /// The table's name.
+    pub fn name(&self) -> &str {
+        &self.record.definition.name
+    }
+
+    /// The table's key schema.
+    pub fn key(&self) -> &KeySchema {
+        &self.record.definition.key
+    }
+
+    /// The table's schema and settings.
+    pub fn definition(&self) -> &TableDefinition {
+        &self.record.definition
+    }
+
+    /// A random number that tells this table from any other of the same name.
+    pub fn id(&self) -> u64 {
+        self.record.id
+    }
+
+    /// When the table was made.
+    pub fn created(&self) -> Timestamp {
+        self.record.created
+    }
+
+    /// The secondary indexes, in the definition's order.
+    pub fn indexes(&self) -> &[Index] {
+        &self.indexes
+    }
+
+    /// The index of this name.
+    pub fn index(&self, name: &str) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.name() == name)
+    }
+
+    /// The table's newest stream, open or closed.
+    pub fn latest_stream(&self) -> Option<&Stream> {
+        self.record.stream.as_ref()
+    }
+
+    /// Whether the table is still being filled from a backup.
+    pub fn is_restoring(&self) -> bool {
+        self.record.restore.is_some()
+    }
+
+    /// The bytes of a key, which must have the key attributes and no others.
+    pub fn encode_key(&self, key: &Item) -> Result<Vec<u8>> {
+        if key.len() != self.key().attributes().count() {
+            return Err(Error::KeyMismatch);
+        }
+        self.key().encode(StoredItem::new(key).view()).map_err(|fault| match fault.problem {
+            KeyProblem::Missing => Error::KeyMismatch,
+            _ => Error::Key(fault),
+        })
+    }
+
+    pub(crate) fn space(&self) -> Space {
+        Space(self.record.space)
+    }
+
+    /// The check that the table's schema is still this one.
+    pub(crate) fn unchanged(&self) -> Check {
+        Check::Fence { space: self.space(), epoch: self.record.epoch }
+    }
+
+    /// Every index that writes keep in step: the user's and TTL's.
+    pub(crate) fn kept_indexes(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().chain(&self.expiry)
+    }
+
+    pub(crate) fn open_stream(&self) -> Option<&Stream> {
+        self.latest_stream().filter(|stream| stream.closed.is_none())
+    }
+}

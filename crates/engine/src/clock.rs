@@ -1,0 +1,53 @@
+//! Time as an input, so that tests can move it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Timestamp(pub u64);
+
+impl Timestamp {
+    /// Seconds since 1970, as the protocol gives times.
+    pub fn seconds(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+
+    /// How long after `earlier` this is; zero if it is not after.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// The time that TTL, streams, tokens, lag and throttling go by. The default is the system's.
+#[derive(Clone, Debug, Default)]
+pub struct Clock {
+    manual: Option<Arc<AtomicU64>>,
+}
+
+impl Clock {
+    /// A clock that starts at the present and moves only by [`advance`](Self::advance).
+    pub fn manual() -> Self {
+        Self { manual: Some(Arc::new(Self::default().now().0.into())) }
+    }
+
+    /// Moves a manual clock, and its clones, forward.
+    pub fn advance(&self, by: Duration) {
+        if let Some(now) = &self.manual {
+            now.fetch_add(by.as_millis() as u64, Ordering::Relaxed);
+        }
+    }
+
+    /// The time.
+    pub fn now(&self) -> Timestamp {
+        Timestamp(match &self.manual {
+            Some(now) => now.load(Ordering::Relaxed),
+            None => {
+                SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |t| t.as_millis() as u64)
+            }
+        })
+    }
+}

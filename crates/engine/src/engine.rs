@@ -1,0 +1,144 @@
+//! The handle that every operation hangs from.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use sparsedb_store::{Commit, Outcome, Space, Store};
+use tokio::sync::Notify;
+
+use crate::catalog::records::{self, Edit};
+use crate::rehearsal::{Lag, Throttle};
+use crate::retry::Retry;
+use crate::write::Locks;
+use crate::{Clock, Error, Index, Result, Table};
+
+/// The version of the stored format that this release writes. See `docs/format.md`.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// How an engine behaves. The default is production's.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Where the time comes from.
+    pub clock: Clock,
+    /// How far eventually consistent reads of a GSI trail its table.
+    pub index_lag: Option<Duration>,
+    /// Whether to enforce capacity as DynamoDB does.
+    pub throttle: bool,
+}
+
+/// How much a table, an index or a backup holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    /// Items or entries.
+    pub items: u64,
+    /// Their billed sizes added up, without the storage overhead.
+    pub bytes: u64,
+}
+
+/// A handle to one database. Clones share it.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+/// What the clones of an [`Engine`] share.
+pub struct Shared {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) clock: Clock,
+    /// Tells this engine from the others on a cluster.
+    pub(crate) id: u64,
+    /// Tables as last read. A table's fence tells whether its entry is still current.
+    pub(crate) tables: RwLock<HashMap<String, Arc<Table>>>,
+    pub(crate) locks: Locks,
+    /// Wakes the background work when a schema change has left it something to do.
+    pub(crate) schema_changed: Notify,
+    pub(crate) lag: Option<Lag>,
+    pub(crate) throttle: Option<Throttle>,
+}
+
+impl Deref for Engine {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Engine {
+    /// Opens the database in a store, or starts one in an empty store. Index builds, TTL and
+    /// trimming wait for [`run_background`](Self::run_background).
+    pub async fn open(store: Arc<dyn Store>, options: Options) -> Result<Self> {
+        let Options { clock, index_lag, throttle } = options;
+        let engine = Self(Arc::new(Shared {
+            store,
+            id: fastrand::u64(..),
+            tables: RwLock::default(),
+            locks: Locks::default(),
+            schema_changed: Notify::new(),
+            lag: index_lag.map(|lag| Lag::new(lag, clock.clone())),
+            throttle: throttle.then(|| Throttle::new(clock.clone())),
+            clock,
+        }));
+        engine.check_format().await?;
+        Ok(engine)
+    }
+
+    async fn check_format(&self) -> Result<()> {
+        let mut retry = Retry::new();
+        loop {
+            let mut edit = Edit::new(self);
+            match edit.read::<u32>(records::FORMAT).await? {
+                Some(version) if version > FORMAT_VERSION => {
+                    return Err(Error::NewerFormat(version));
+                }
+                Some(_) => return Ok(()),
+                None => edit.put(records::FORMAT, &FORMAT_VERSION)?,
+            }
+            if edit.commit().await? {
+                return Ok(());
+            }
+            retry.wait().await?;
+        }
+    }
+
+    /// The engine's clock.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// Tells this engine from the others on the same store, and from its own earlier runs.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Fails while the store cannot take writes.
+    pub async fn health(&self) -> Result<()> {
+        Ok(self.store.health().await?)
+    }
+
+    /// How much a table holds now.
+    pub async fn table_size(&self, table: &Table) -> Result<Size> {
+        self.size(table.space()).await
+    }
+
+    /// How much an index holds now.
+    pub async fn index_size(&self, index: &Index) -> Result<Size> {
+        self.size(index.space()).await
+    }
+
+    pub(crate) async fn size(&self, space: Space) -> Result<Size> {
+        let tally = self.store.tally(space).await?;
+        Ok(Size { items: tally.items.max(0) as u64, bytes: tally.bytes.max(0) as u64 })
+    }
+
+    /// Returns whether the commit went through; after `false`, read and try again.
+    pub(crate) async fn commit(&self, commit: Commit) -> Result<bool> {
+        match self.store.commit(commit).await? {
+            Outcome::Committed => Ok(true),
+            Outcome::Conflict => Ok(false),
+            Outcome::TooLarge => Err(Error::CommitTooLarge),
+            Outcome::Unknown => Err(Error::OutcomeUnknown),
+        }
+    }
+}

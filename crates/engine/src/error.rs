@@ -1,0 +1,127 @@
+//! Why the engine refused or failed. The protocol layer puts these in AWS's words.
+
+use sparsedb_lang::UpdateError;
+use sparsedb_model::{KeyFault, StoredItem};
+
+use crate::{FORMAT_VERSION, Throttled};
+
+/// The result of an engine call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A cause. Nothing was changed, except perhaps after [`Error::OutcomeUnknown`].
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// There is no table of this name, or it is still being restored.
+    #[error("there is no table named {0}")]
+    TableNotFound(String),
+    /// There is already a table of this name.
+    #[error("there is already a table named {0}")]
+    TableExists(String),
+    /// The table cannot be deleted while it is being backed up.
+    #[error("the table {0} is being backed up")]
+    TableInUse(String),
+    /// The table has deletion protection.
+    #[error("the table {0} is protected against deletion")]
+    TableProtected(String),
+    /// The index cannot be read until its build ends.
+    #[error("the index {0} is still being built")]
+    IndexBuilding(String),
+
+    /// A key has other attributes than the table's key.
+    #[error("the key does not match the table's key schema")]
+    KeyMismatch,
+    /// A value in a key is not valid.
+    #[error("{0}")]
+    Key(KeyFault),
+    /// An item to be put has no valid table key.
+    #[error("{0}")]
+    ItemKey(KeyFault),
+    /// The item to be written has a value that cannot be a key of this index.
+    #[error("in the index {index}, {fault}")]
+    IndexKey {
+        /// The index's name.
+        index: String,
+        /// What is wrong.
+        fault: KeyFault,
+        /// Whether an update made the item, rather than a put.
+        updated: bool,
+    },
+    /// The item to be put is over 400 KB.
+    #[error("the item is over 400 KB")]
+    ItemTooLarge,
+    /// The item to be written is nested too deeply.
+    #[error("the item is nested too deeply")]
+    TooDeep,
+    /// An update writes this attribute of the table's key.
+    #[error("{0} is part of the key and cannot be updated")]
+    KeyUpdated(String),
+    /// An update does not fit the stored item, or makes it too large.
+    #[error(transparent)]
+    Update(#[from] UpdateError),
+    /// A write's condition did not hold for this stored item.
+    #[error("the condition does not hold")]
+    ConditionFailed(Option<StoredItem>),
+    /// Two writes of one batch or transaction have the same key.
+    #[error("two writes have the same key")]
+    DuplicateKey,
+    /// A transaction was refused. Each write has its cause, or `None` if it was not at fault.
+    #[error("the transaction was cancelled")]
+    Cancelled(Vec<Option<Error>>),
+    /// An idempotency token was used lately for a different request.
+    #[error("the token was used for a different request")]
+    TokenMismatch,
+
+    /// A start key has other attributes than the read's last keys do, or an invalid value.
+    #[error("the start key does not match the key schema")]
+    StartKey(Option<KeyFault>),
+    /// A start key is in another partition than the Query's, or another segment than the Scan's.
+    #[error("the start key is outside what is being read")]
+    StartKeyElsewhere,
+    /// A start key is in the Query's partition but does not meet its sort key condition.
+    #[error("the start key does not meet the key condition")]
+    StartKeyOutOfRange,
+
+    /// There is no such stream.
+    #[error("there is no such stream")]
+    StreamNotFound,
+    /// The stream's records at that position are over 24 hours old.
+    #[error("the stream's records at that position have been trimmed")]
+    Trimmed,
+    /// There is no such backup.
+    #[error("there is no such backup")]
+    BackupNotFound,
+    /// The backup is still being made, or is being restored.
+    #[error("the backup is being made or restored")]
+    BackupInUse,
+    /// Only a server with index lag can pause an index.
+    #[error("indexes can only be paused and resumed on a server started with --index-lag")]
+    NoIndexLag,
+
+    /// The capacity is used up.
+    #[error("the request was throttled")]
+    Throttled(Throttled),
+    /// Other servers kept changing the same keys. Trying again later is safe.
+    #[error("other writes to the same items kept getting in the way; try again")]
+    Contended,
+    /// The store cannot commit so much at once.
+    #[error("the write is too large for the store to commit at once")]
+    CommitTooLarge,
+    /// The write may or may not have been applied.
+    #[error("the store could not tell whether the write was applied; read the item to find out")]
+    OutcomeUnknown,
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] sparsedb_store::Error),
+    /// The data was written by a later release.
+    #[error(
+        "the data has format version {0}, and this sparsedb reads up to {FORMAT_VERSION}; \
+         upgrade sparsedb to open it"
+    )]
+    NewerFormat(u32),
+}
+
+impl Error {
+    pub(crate) fn damaged(what: impl ToString) -> Self {
+        sparsedb_store::Error::Damaged(what.to_string()).into()
+    }
+}

@@ -1,0 +1,36 @@
+//! Named byte strings that the servers of one database share, such as their cost ledgers.
+
+use sparsedb_store::{Commit, Range, Write};
+
+use crate::catalog::records::NOTES;
+use crate::retry::Retry;
+use crate::{Engine, Result};
+
+impl Engine {
+    /// Stores a note, replacing any of the same name.
+    pub async fn put_note(&self, name: &str, value: Vec<u8>) -> Result<()> {
+        self.write_note(Write::Put { space: NOTES, key: name.into(), value }).await
+    }
+
+    /// Removes a note if it is there.
+    pub async fn delete_note(&self, name: &str) -> Result<()> {
+        self.write_note(Write::Delete { space: NOTES, key: name.into() }).await
+    }
+
+    /// Every note, in order of name.
+    pub async fn notes(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let rows = self.all_rows(Range::all(NOTES)).await?;
+        Ok(rows
+            .into_iter()
+            .map(|row| (String::from_utf8_lossy(&row.key).into(), row.value))
+            .collect())
+    }
+
+    async fn write_note(&self, write: Write) -> Result<()> {
+        let mut retry = Retry::new();
+        while !self.commit(Commit { checks: Vec::new(), writes: vec![write.clone()] }).await? {
+            retry.wait().await?;
+        }
+        Ok(())
+    }
+}
