@@ -55,6 +55,30 @@ pub enum Comparator {
     Ge,
 }
 
+impl Comparator {
+    /// How both languages write it.
+    pub fn symbol(self) -> &'static str {
+        ["=", "<>", "<", "<=", ">", ">="][self as usize]
+    }
+
+    /// The comparator that says the same with its operands swapped.
+    pub fn flipped(self) -> Self {
+        match self {
+            Self::Eq | Self::Ne => self,
+            Self::Lt => Self::Gt,
+            Self::Le => Self::Ge,
+            Self::Gt => Self::Lt,
+            Self::Ge => Self::Le,
+        }
+    }
+
+    /// The longest comparator that a text begins with.
+    pub(crate) fn leading(text: &str) -> Option<Self> {
+        let longest_first = [Self::Ne, Self::Le, Self::Ge, Self::Eq, Self::Lt, Self::Gt];
+        longest_first.into_iter().find(|comparator| text.starts_with(comparator.symbol()))
+    }
+}
+
 /// One side of a comparison.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operand {
@@ -131,6 +155,32 @@ impl Operand {
 }
 
 impl Condition {
+    /// The parts joined by `AND`, with no `AND` directly inside it and none around a lone part.
+    pub fn all(parts: Vec<Self>) -> Self {
+        let flat = parts.into_iter().flat_map(|part| match part {
+            Self::And(inner) => inner,
+            other => vec![other],
+        });
+        <[Self; 1]>::try_from(flat.collect::<Vec<_>>()).map_or_else(Self::And, |[only]| only)
+    }
+
+    /// Like [`all`](Self::all), for `OR`.
+    pub fn any(parts: Vec<Self>) -> Self {
+        let flat = parts.into_iter().flat_map(|part| match part {
+            Self::Or(inner) => inner,
+            other => vec![other],
+        });
+        <[Self; 1]>::try_from(flat.collect::<Vec<_>>()).map_or_else(Self::Or, |[only]| only)
+    }
+
+    /// The parts of an `AND`, or else the condition itself.
+    pub fn conjuncts(&self) -> &[Self] {
+        match self {
+            Self::And(all) => all,
+            other => std::slice::from_ref(other),
+        }
+    }
+
     /// Whether the condition holds. For an item that does not exist, pass [`ItemRef::EMPTY`].
     pub fn holds(&self, item: ItemRef<'_>) -> bool {
         match self {
@@ -173,7 +223,7 @@ impl Condition {
 }
 
 /// What `size()` gives. DynamoDB counts a string in UTF-16 code units.
-fn length(value: ValueRef<'_>) -> Option<usize> {
+pub(crate) fn length(value: ValueRef<'_>) -> Option<usize> {
     match value.kind() {
         Kind::S => Some(str::from_utf8(value.bytes()).ok()?.encode_utf16().count()),
         Kind::B => Some(value.bytes().len()),

@@ -1,14 +1,29 @@
-//! Conditions, updates and projections, with no I/O.
+//! Conditions, updates and projections, and the two languages that they are written in. No I/O.
 //!
 //! Expressions, legacy parameters, PartiQL and index filters all lower to the same trees, with
 //! their placeholders already bound. So there is one evaluator for each.
 
 mod condition;
+mod error;
+mod expression;
+mod key_terms;
+mod notation;
+mod partiql;
 mod path;
 mod projection;
+mod rules;
 mod update;
+mod words;
 
 pub use condition::{Comparator, Condition, Operand};
+pub use error::{ExpressionError, Fault, Malformed, Position, Role, StatementError};
+pub use expression::{ExpressionWriter, Placeholders};
+pub use key_terms::KeyTerms;
+pub use partiql::{
+    Change, Columns, CreateIndex, Edit, Include, IndexName, KeyList, Literal, Order, Quoted,
+    Returning, Select, Statement, Take, ends_statement, parse_condition, parse_literal, parse_path,
+    parse_statement, split_script,
+};
 pub use path::{Path, Step};
 pub use projection::Projection;
 pub use update::{Source, Update, UpdateAction, UpdateError};

@@ -1,0 +1,121 @@
+//! Trees and values as PartiQL that parses back to the same meaning.
+
+use std::fmt::{self, Display, Formatter};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sparsedb_model::{KeyAttribute, Value};
+
+use super::{CreateIndex, Include};
+use crate::notation::{self, Notation};
+use crate::{Condition, Path, words};
+
+/// Displays a value as a literal. A binary is `` `{{base64}}` ``, which only our statements take.
+#[derive(Clone, Copy, Debug)]
+pub struct Literal<'a>(pub &'a Value);
+
+/// Displays the name of a table, an index or an attribute in double quotes.
+#[derive(Clone, Copy, Debug)]
+pub struct Quoted<'a>(pub &'a str);
+
+#[derive(Default)]
+struct PartiQl {
+    hide_constants: bool,
+}
+
+impl Notation for PartiQl {
+    const LIST: [char; 2] = ['[', ']'];
+
+    fn name(&mut self, name: &str) -> String {
+        let bare = notation::is_plain(name) && !words::is_keyword(name);
+        if bare { name.to_owned() } else { Quoted(name).to_string() }
+    }
+
+    fn constant(&mut self, value: Value) -> String {
+        if self.hide_constants { "?".to_owned() } else { Literal(&value).to_string() }
+    }
+
+    fn presence(path: &str, present: bool) -> String {
+        format!("{path} IS {}MISSING", if present { "NOT " } else { "" })
+    }
+}
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.0.replace('"', "\"\""))
+    }
+}
+
+impl Display for Literal<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let string = |text: &String| format!("'{}'", text.replace('\'', "''"));
+        let binary = |bytes: &Vec<u8>| format!("`{{{{{}}}}}`", BASE64_STANDARD.encode(bytes));
+        match self.0 {
+            Value::S(text) => f.write_str(&string(text)),
+            Value::N(number) => write!(f, "{number}"),
+            Value::B(bytes) => f.write_str(&binary(bytes)),
+            Value::Bool(truth) => write!(f, "{truth}"),
+            Value::Null => f.write_str("NULL"),
+            Value::L(list) => write!(f, "[{}]", commas(list.iter().map(Literal))),
+            Value::M(map) => {
+                let attribute = |(name, value)| format!("{}: {}", string(name), Literal(value));
+                write!(f, "{{{}}}", commas(map.iter().map(attribute)))
+            }
+            Value::SS(set) => write!(f, "<<{}>>", commas(set.iter().map(string))),
+            Value::NS(set) => write!(f, "<<{}>>", commas(set.iter())),
+            Value::BS(set) => write!(f, "<<{}>>", commas(set.iter().map(binary))),
+        }
+    }
+}
+
+impl Display for Path {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(&notation::path(&mut PartiQl::default(), self))
+    }
+}
+
+/// With `{:#}`, each constant is a `?`.
+impl Display for Condition {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(&notation::condition(&mut PartiQl { hide_constants: f.alternate() }, self))
+    }
+}
+
+/// Displays key attributes as `PARTITION BY` and `ORDER BY` list them: `lane S, due N`.
+#[derive(Clone, Copy, Debug)]
+pub struct KeyList<'a>(pub &'a [KeyAttribute]);
+
+impl Display for KeyList<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let typed =
+            |key: &KeyAttribute| format!("{} {}", Path::new(&key.name), key.key_type.kind().name());
+        f.write_str(&commas(self.0.iter().map(typed)))
+    }
+}
+
+impl Display for Include {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::All => f.write_str("ALL"),
+            Self::Keys => f.write_str("KEYS"),
+            Self::Attributes(names) => write!(f, "({})", commas(names.iter().map(Path::new))),
+        }
+    }
+}
+
+impl Display for CreateIndex {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "CREATE INDEX {} ON {}", Quoted(&self.name.index), Quoted(&self.name.table))?;
+        write!(f, " PARTITION BY ({})", KeyList(&self.keys.partition))?;
+        if !self.keys.sort.is_empty() {
+            write!(f, " ORDER BY ({})", KeyList(&self.keys.sort))?;
+        }
+        if self.include != Include::All {
+            write!(f, " INCLUDE {}", self.include)?;
+        }
+        self.filter.iter().try_for_each(|filter| write!(f, " WHERE {filter}"))
+    }
+}
+
+fn commas(parts: impl Iterator<Item = impl Display>) -> String {
+    parts.map(|part| part.to_string()).collect::<Vec<_>>().join(", ")
+}

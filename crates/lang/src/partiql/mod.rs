@@ -1,0 +1,59 @@
+//! PartiQL as DynamoDB has it, and the statements that only sparsedb has.
+//!
+//! Text becomes tokens (`lexer`), clauses (`amazon`, `ours`) and loose syntax trees (`syntax`).
+//! Those are lowered (`lower`, `literal`) to the trees that expressions give, with their
+//! parameters bound. `plan` then decides, for a key schema, which keys a `WHERE` reads.
+
+mod amazon;
+mod display;
+mod lexer;
+mod literal;
+mod lower;
+mod ours;
+mod parser;
+mod script;
+mod statement;
+mod syntax;
+
+use sparsedb_model::Value;
+
+pub use self::display::{KeyList, Literal, Quoted};
+use self::parser::{Dialect, Parser};
+pub use self::script::{ends_statement, split_script};
+pub use self::statement::{
+    Change, Columns, CreateIndex, Edit, Include, IndexName, Order, Returning, Select, Statement,
+    Take,
+};
+use crate::{Condition, Path, StatementError};
+
+type Result<T> = std::result::Result<T, StatementError>;
+
+/// Parses one statement, with a parameter for each `?`.
+pub fn parse_statement(text: &str, parameters: &[Value]) -> Result<Statement> {
+    let dialect = if ours::begins(text) { Dialect::Ours } else { Dialect::Amazon };
+    Parser::new(text, parameters, dialect)?.whole(match dialect {
+        Dialect::Ours => Parser::our_statement,
+        Dialect::Amazon => Parser::amazon_statement,
+    })
+}
+
+/// Parses what follows a `WHERE`. A condition's `Display` gives text that this reads back.
+///
+/// ```
+/// let condition = sparsedb_lang::parse_condition("rating>=? and gone is missing", &[4.into()])?;
+/// assert_eq!(condition.to_string(), "rating >= 4 AND gone IS MISSING");
+/// # Ok::<(), sparsedb_lang::StatementError>(())
+/// ```
+pub fn parse_condition(text: &str, parameters: &[Value]) -> Result<Condition> {
+    Parser::new(text, parameters, Dialect::Ours)?.whole(Parser::condition)
+}
+
+/// Parses a constant, such as `'YES'`, `4.5` or `{'id': 7}`.
+pub fn parse_literal(text: &str) -> Result<Value> {
+    Parser::new(text, &[], Dialect::Ours)?.whole(Parser::literal)
+}
+
+/// Parses a path, such as `address."zip code"[0]`.
+pub fn parse_path(text: &str) -> Result<Path> {
+    Parser::new(text, &[], Dialect::Ours)?.whole(Parser::path)
+}

@@ -1,0 +1,163 @@
+//! What a statement asks for, once parsed.
+
+use std::fmt;
+
+use sparsedb_model::{Item, KeySchema};
+
+use crate::{Condition, Path, StatementError, Update};
+
+/// One statement, with its parameters bound.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    /// `SELECT`.
+    Select(Select),
+    /// `EXISTS(SELECT ...)`, a transaction's condition check.
+    Exists(Select),
+    /// `INSERT`, `UPDATE` or `DELETE`.
+    Change(Change),
+    /// `CREATE INDEX`.
+    CreateIndex(CreateIndex),
+    /// `DROP INDEX`.
+    DropIndex(IndexName),
+    /// `SHOW INDEXES` on this table.
+    ShowIndexes(String),
+    /// `TAKE`.
+    Take(Take),
+    /// `PAUSE INDEX`.
+    PauseIndex(IndexName),
+    /// `RESUME INDEX`.
+    ResumeIndex(IndexName),
+    /// `SHOW COSTS`, of one table or of all.
+    ShowCosts(Option<String>),
+    /// `SHOW ADVICE`, for one table or for all.
+    ShowAdvice(Option<String>),
+    /// `RESET COSTS`.
+    ResetCosts,
+}
+
+impl Statement {
+    /// Whether running it leaves everything as it was.
+    pub fn only_reads(&self) -> bool {
+        use Statement::*;
+        matches!(self, Select(_) | ShowIndexes(_) | ShowCosts(_) | ShowAdvice(_))
+    }
+}
+
+/// A read of a table or an index.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Select {
+    /// What each row holds. DynamoDB finds fault with this only after it has found the table.
+    pub columns: Result<Columns, StatementError>,
+    /// The table's name.
+    pub table: String,
+    /// The index to read instead.
+    pub index: Option<String>,
+    /// The `WHERE`.
+    pub condition: Option<Condition>,
+    /// The `ORDER BY`.
+    pub order: Vec<Order>,
+}
+
+/// The list after `SELECT`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Columns {
+    /// `*`.
+    All,
+    /// Each column's name and path. A row is flat: `a.b[1]` comes back as `b[1]`.
+    Named(Vec<(String, Path)>),
+}
+
+/// One term of an `ORDER BY`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Order {
+    /// What to order by.
+    pub path: Path,
+    /// Whether it says `DESC`.
+    pub descending: bool,
+}
+
+/// A write of one item.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// The table's name.
+    pub table: String,
+    /// What happens to the item.
+    pub edit: Edit,
+    /// The `WHERE`, which holds the key and any condition on the write.
+    pub condition: Option<Condition>,
+    /// The `RETURNING`.
+    pub returning: Option<Returning>,
+}
+
+/// The three kinds of [`Change`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    /// Stores an item whose key is new.
+    Insert(Item),
+    /// Updates an item that is there.
+    Update(Update),
+    /// Deletes an item, if it is there.
+    Delete,
+}
+
+/// What a write returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Returning {
+    /// `ALL` rather than `MODIFIED`.
+    pub all: bool,
+    /// `OLD` rather than `NEW`.
+    pub old: bool,
+}
+
+impl fmt::Display for Returning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let extent = if self.all { "ALL" } else { "MODIFIED" };
+        write!(f, "{extent} {}", if self.old { "OLD" } else { "NEW" })
+    }
+}
+
+/// An index, and the table that it belongs to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IndexName {
+    /// The table's name.
+    pub table: String,
+    /// The index's name.
+    pub index: String,
+}
+
+/// A new global index. Its `Display` is the statement that creates it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CreateIndex {
+    /// Its name and its table's.
+    pub name: IndexName,
+    /// `PARTITION BY` and `ORDER BY`.
+    pub keys: KeySchema,
+    /// The attributes that it holds.
+    pub include: Include,
+    /// The condition that an item must meet to be in it.
+    pub filter: Option<Condition>,
+}
+
+/// The `INCLUDE` of a [`CreateIndex`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Include {
+    /// Every attribute.
+    All,
+    /// The index's key and the table's.
+    Keys,
+    /// The keys and these.
+    Attributes(Vec<String>),
+}
+
+/// A claim on the first entries of an index.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Take {
+    /// The most items to claim.
+    pub count: usize,
+    /// The index.
+    pub from: IndexName,
+    /// The `WHERE`.
+    pub condition: Condition,
+    /// What claims an item.
+    pub update: Update,
+}
