@@ -1,0 +1,144 @@
+//! What indexes cost: to the writes that they ignore, to their own head, and while being built.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::load::{self, Micros, percentile};
+use crate::server::{Program, Server, Storage};
+use crate::{heading, orders};
+
+pub async fn sparse(program: &Program, time: Duration) -> Result<()> {
+    const INDEXES: [usize; 4] = [0, 1, 5, 20];
+    const ROUNDS: u32 = 5;
+    let flags: Vec<String> = (0..20).map(|n| format!("IsFlag{n}")).collect();
+    let flags: Vec<&str> = flags.iter().map(String::as_str).collect();
+    let mut samples = INDEXES.map(|_| (Vec::new(), Vec::new()));
+    // The cases take turns, so that a slow moment of the machine falls on all of them.
+    for _ in 0..ROUNDS {
+        for (count, (rates, cpus)) in INDEXES.into_iter().zip(&mut samples) {
+            let server = Server::start(program, Storage::Disk).await?;
+            orders::create(&server, &flags[..count]).await?;
+            let puts =
+                load::timed(&server, 64, time / ROUNDS, orders::overwrite(0..50_000)).await?;
+            rates.push(puts.rate);
+            cpus.push(puts.cpu.0);
+        }
+    }
+    let medians = samples.map(|(mut rates, mut cpus)| {
+        (percentile(&mut rates, 0.5), Micros(percentile(&mut cpus, 0.5)))
+    });
+    heading(&["Sparse indexes", "PutItem", "Change", "CPU"]);
+    for (count, (rate, cpu)) in INDEXES.into_iter().zip(medians) {
+        let change = 100.0 * (rate / medians[0].0 - 1.0);
+        println!("| {count} | {rate:.0}/s | {change:+.0}% | {cpu} |");
+    }
+    Ok(())
+}
+
+pub async fn churn(program: &Program, passed: u64, time: Duration) -> Result<()> {
+    const OPEN: u64 = 1000;
+    let server = Server::start(program, Storage::Disk).await?;
+    orders::create(&server, &["IsOpen"]).await?;
+    orders::fill(&server, 0..OPEN, |_| true).await?;
+    orders::settle(&server).await?;
+    let head = async |time| load::timed(&server, 1, time, orders::query(10)).await.map(|m| m.p50);
+    let fresh = head(time / 2).await?;
+
+    // An order is closed some eighty batches after the one that opens it.
+    let mut steps = (0..passed)
+        .step_by(orders::BATCH as usize)
+        .flat_map(|oldest| [(oldest + OPEN, true), (oldest, false)]);
+    load::to_end(&server, 4, |request| {
+        let Some((first, open)) = steps.next() else { return false };
+        orders::batch(request, (first..first + orders::BATCH).map(|id| (id, open)));
+        true
+    })
+    .await?;
+    let at_once = head(Duration::from_millis(500)).await?;
+    orders::settle(&server).await?;
+    let settled = head(time / 2).await?;
+
+    heading(&["Index of 1,000 entries", "First 10, p50", "Ratio"]);
+    let churned = format!("In the half second after {passed} orders have passed through");
+    for (name, p50) in [("Fresh", fresh), (&churned, at_once), ("Once idle", settled)] {
+        println!("| {name} | {p50} | {:.2} |", p50.0 / fresh.0);
+    }
+    Ok(())
+}
+
+pub async fn build(program: &Program, items: u64, time: Duration) -> Result<()> {
+    // Smaller than either table, so that a filling cache is not taken for the build's memory.
+    const SMALL_CACHE: Storage = Storage::Cache("32MiB");
+    let mut server = Server::start(program, Storage::Disk).await?;
+    orders::create(&server, &["IsOpen"]).await?;
+    heading(&["Items", "Build alone, 32 MiB cache", "Peak memory"]);
+    for (from, to) in [(0, items / 4), (items / 4, items)] {
+        orders::fill(&server, from..to, orders::one_in_100).await?;
+        orders::settle(&server).await?;
+        server = server.restart(SMALL_CACHE).await?;
+        let took = Micros::from(build_index(&server).await?);
+        println!("| {to} | {took} | {:.0} MiB |", server.peak_mib()?);
+        drop_index(&server).await?;
+        server = server.restart(Storage::Disk).await?;
+    }
+
+    heading(&["Work", "Beside", "Rate", "p99", "Rate, of alone", "p99, of alone"]);
+    let gets: fn(u64) -> load::Work = orders::get;
+    for (name, work) in [("GetItem", gets), ("PutItem", |items| orders::overwrite(0..items))] {
+        let alone = load::timed(&server, 64, time / 2, work(items)).await?;
+        let scan = scan_for(&server, time / 2);
+        let (scanning, ()) = load::during(&server, 64, scan, work(items)).await?;
+        let (building, took) = load::during(&server, 64, build_index(&server), work(items)).await?;
+        let build = format!("a build of {}", Micros::from(took));
+        for (beside, m) in [("nothing", &alone), ("a scan", &scanning), (&build, &building)] {
+            let (rate, p99) = (m.rate / alone.rate, m.p99.0 / alone.p99.0);
+            println!("| {name} | {beside} | {:.0}/s | {} | {rate:.2} | {p99:.1} |", m.rate, m.p99);
+        }
+        drop_index(&server).await?;
+    }
+    Ok(())
+}
+
+/// Pages through the whole table, again and again.
+async fn scan_for(server: &Server, time: Duration) -> Result<()> {
+    let (mut connection, started) = (server.connect().await?, Instant::now());
+    let mut request = orders::scan_request();
+    while started.elapsed() < time {
+        let page = connection.json("Scan", &request).await?;
+        request = orders::scan_request();
+        if let Some(cursor) = page.get("LastEvaluatedKey") {
+            request["ExclusiveStartKey"] = cursor.clone();
+        }
+    }
+    Ok(())
+}
+
+/// Builds an index that holds every item, and returns how long that took.
+async fn build_index(server: &Server) -> Result<Duration> {
+    let (mut connection, started) = (server.connect().await?, Instant::now());
+    let request = json!({
+        "TableName": "Orders",
+        "AttributeDefinitions": orders::attributes(&["IsOpen", "Customer"]),
+        "GlobalSecondaryIndexUpdates": [{"Create": orders::index("ByCustomer", "Customer")}],
+    });
+    connection.json("UpdateTable", &request).await?;
+    loop {
+        let table = connection.json("DescribeTable", &json!({"TableName": "Orders"})).await?;
+        let mut indexes = table["Table"]["GlobalSecondaryIndexes"].as_array().into_iter().flatten();
+        if indexes.any(|i| i["IndexName"] == "ByCustomer" && i["IndexStatus"] == "ACTIVE") {
+            return Ok(started.elapsed());
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+async fn drop_index(server: &Server) -> Result<()> {
+    let request = json!({
+        "TableName": "Orders",
+        "GlobalSecondaryIndexUpdates": [{"Delete": {"IndexName": "ByCustomer"}}],
+    });
+    server.connect().await?.json("UpdateTable", &request).await?;
+    orders::settle(server).await
+}

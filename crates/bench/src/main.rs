@@ -1,0 +1,108 @@
+//! Benchmarks that start real server binaries, drive them over loopback HTTP, and print Markdown.
+//!
+//! The generator shares its cores with the server, so it is one thread that writes request bytes
+//! from templates and searches each reply for what it must contain. It reads `/proc`: Linux only.
+
+mod chart;
+mod growth;
+mod http;
+mod indexes;
+mod load;
+mod orders;
+mod peers;
+mod server;
+mod soak;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::server::Program;
+
+/// Measures a sparsedb binary, and its peer, over HTTP.
+#[derive(Parser)]
+struct Cli {
+    /// The sparsedb binary to measure.
+    #[arg(long, global = true, default_value = "target/release/sparsedb")]
+    sparsedb: PathBuf,
+    /// The Dynoxide binary to compare it with.
+    #[arg(long, global = true, default_value = "dynoxide")]
+    dynoxide: PathBuf,
+    /// How long each measurement lasts.
+    #[arg(long, global = true, default_value_t = 10)]
+    seconds: u64,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Six kinds of request against both servers, on disk.
+    Peers {
+        /// Also draw the result as an SVG file.
+        #[arg(long)]
+        chart: Option<PathBuf>,
+    },
+    /// The same requests, and making a table, in memory and one at a time.
+    Memory,
+    /// Time to the first answer, and idle memory, of both servers.
+    Start,
+    /// What the machine allows: nginx with a fixed reply, and one sync of the disk.
+    Reference {
+        /// The nginx binary.
+        #[arg(long, default_value = "nginx")]
+        nginx: PathBuf,
+    },
+    /// Speed, memory, disk and restart time as one table grows.
+    Growth {
+        /// The sizes at which to measure.
+        #[arg(default_values_t = [100_000, 1_000_000, 10_000_000])]
+        items: Vec<u64>,
+    },
+    /// The write rate with 0, 1, 5 and 20 sparse indexes that the item is not in.
+    Sparse,
+    /// The head of a 1,000-entry index, fresh and after many orders have passed through it.
+    Churn {
+        /// How many orders pass through.
+        #[arg(long, default_value_t = 1_000_000)]
+        orders: u64,
+    },
+    /// Reads and writes beside a long scan and an index build, and the build's memory.
+    Build {
+        /// The size of the table.
+        #[arg(long, default_value_t = 1_000_000)]
+        items: u64,
+    },
+    /// Mixed work on 256 connections, then `sparsedb check`. Any failed request stops it.
+    Soak {
+        /// How long it lasts.
+        #[arg(long, default_value_t = 10)]
+        minutes: u64,
+    },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let cli = Cli::parse();
+    let time = Duration::from_secs(cli.seconds);
+    let both = [Program::Sparsedb(cli.sparsedb), Program::Dynoxide(cli.dynoxide)];
+    let ours = &both[0];
+    match cli.command {
+        Command::Peers { chart } => peers::on_disk(&both, time, chart).await,
+        Command::Memory => peers::in_memory(&both, time).await,
+        Command::Start => peers::start(&both).await,
+        Command::Reference { nginx } => peers::reference(&Program::Nginx(nginx), time).await,
+        Command::Growth { items } => growth::run(ours, &items, time).await,
+        Command::Sparse => indexes::sparse(ours, time).await,
+        Command::Churn { orders } => indexes::churn(ours, orders, time).await,
+        Command::Build { items } => indexes::build(ours, items, time).await,
+        Command::Soak { minutes } => soak::run(ours, Duration::from_secs(60 * minutes)).await,
+    }
+}
+
+/// Prints the top of a Markdown table. Each benchmark prints its rows as it measures them.
+fn heading(columns: &[&str]) {
+    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}

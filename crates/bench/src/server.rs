@@ -1,0 +1,173 @@
+//! A server process in a temporary folder, and what the kernel says about it.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::http::Connection;
+
+#[derive(Clone)]
+pub enum Program {
+    Sparsedb(PathBuf),
+    Dynoxide(PathBuf),
+    Nginx(PathBuf),
+}
+
+impl Program {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Sparsedb(_) => "sparsedb",
+            Self::Dynoxide(_) => "Dynoxide",
+            Self::Nginx(_) => "nginx",
+        }
+    }
+
+    fn command(&self) -> Command {
+        let (Self::Sparsedb(path) | Self::Dynoxide(path) | Self::Nginx(path)) = self;
+        Command::new(path)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Storage {
+    Disk,
+    /// On disk, with this `--cache`.
+    Cache(&'static str),
+    Memory,
+}
+
+/// Dropping it kills the process and removes the folder.
+pub struct Server {
+    process: Process,
+    program: Program,
+    folder: TempDir,
+    /// From launching the process to its first answer.
+    pub start_time: Duration,
+}
+
+struct Process {
+    child: Child,
+    port: u16,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
+
+impl Server {
+    pub async fn start(program: &Program, storage: Storage) -> Result<Self> {
+        Self::start_in(tempfile::tempdir()?, program.clone(), storage).await
+    }
+
+    /// Kills the process with SIGKILL, and starts another on its data.
+    pub async fn restart(self, storage: Storage) -> Result<Self> {
+        drop(self.process);
+        Self::start_in(self.folder, self.program, storage).await
+    }
+
+    /// Kills the process with SIGKILL, and runs `sparsedb check` on its data.
+    pub fn check(self) -> Result<()> {
+        drop(self.process);
+        let mut check = self.program.command();
+        let status = check.args(["check", "--data"]).arg(self.folder.path()).status()?;
+        ensure!(status.success(), "the check failed");
+        Ok(())
+    }
+
+    async fn start_in(folder: TempDir, program: Program, storage: Storage) -> Result<Self> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let mut command = launch_command(&program, storage, &folder, port)?;
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        let launched = Instant::now();
+        let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+        let mut process = Process { child, port };
+        let mut connection = loop {
+            match Connection::open(port).await {
+                Ok(connection) => break connection,
+                Err(_) => std::thread::sleep(Duration::from_micros(200)),
+            }
+            ensure!(process.child.try_wait()?.is_none(), "{command:?} stopped");
+        };
+        connection.json("ListTables", &json!({})).await?;
+        Ok(Self { process, program, folder, start_time: launched.elapsed() })
+    }
+
+    pub async fn connect(&self) -> Result<Connection> {
+        Connection::open(self.process.port).await
+    }
+
+    fn proc(&self, file: &str) -> Result<String> {
+        Ok(fs::read_to_string(format!("/proc/{}/{file}", self.process.child.id()))?)
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        const TICK: Duration = Duration::from_millis(10);
+        let stat = self.proc("stat")?;
+        let (_, fields) = stat.rsplit_once(") ").context("unreadable process status")?;
+        let user_and_system = fields.split(' ').skip(11).take(2).map(str::parse::<u32>);
+        Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+    }
+
+    pub fn resident_mib(&self) -> Result<f64> {
+        self.memory("VmRSS:")
+    }
+
+    pub fn peak_mib(&self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> Result<f64> {
+        let status = self.proc("status")?;
+        let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
+        Ok(kib.context("unreadable process status")?.parse::<f64>()? / 1024.0)
+    }
+
+    /// The space that the files take, without their holes.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        fs::read_dir(self.folder.path())?.map(|file| Ok(file?.metadata()?.blocks() * 512)).sum()
+    }
+}
+
+fn launch_command(
+    program: &Program,
+    storage: Storage,
+    dir: &TempDir,
+    port: u16,
+) -> Result<Command> {
+    let mut command = program.command();
+    let address = ["--host", "127.0.0.1", "--port", &port.to_string()];
+    match (program, storage) {
+        (Program::Sparsedb(_), Storage::Memory) => {
+            command.args(["serve", "--memory"]).args(address)
+        }
+        (Program::Sparsedb(_), _) => {
+            command.args(["serve", "--data"]).arg(dir.path()).args(address)
+        }
+        (Program::Dynoxide(_), Storage::Memory) => command.args(address),
+        (Program::Dynoxide(_), _) => {
+            command.arg("--db-path").arg(dir.path().join("db")).args(address)
+        }
+        (Program::Nginx(_), _) => {
+            let config = format!(
+                "daemon off; master_process off; pid pid; events {{}} http {{ access_log off; \
+                 keepalive_requests 1000000000; \
+                 server {{ listen 127.0.0.1:{port}; return 200 '{{}}'; }} }}"
+            );
+            fs::write(dir.path().join("nginx.conf"), config)?;
+            command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(dir.path())
+        }
+    };
+    if let Storage::Cache(size) = storage {
+        command.args(["--cache", size]);
+    }
+    Ok(command)
+}
