@@ -1,11 +1,17 @@
 //! One request while it is being served: who sent it, what it says, and what it has cost.
+//!
+//! Every finished read and write passes through one of the `billed_` methods, whether or not the
+//! caller asked for `ConsumedCapacity`. So metrics and the ledger see all that is billed.
+
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sparsedb_engine::Engine;
+use sparsedb_engine::{Engine, Page, Read, Table, Written};
+use sparsedb_model::Bill;
 
 use crate::dispatch::Api;
 use crate::error::{Error, ErrorKind, Result};
-use crate::request::Json;
+use crate::request::{Json, table_name};
 
 /// What the server knows about whoever sent a request.
 #[derive(Debug, Clone)]
@@ -44,6 +50,26 @@ pub(crate) struct Spent {
 impl<'a> Call<'a> {
     pub(crate) fn engine(&self) -> &'a Engine {
         self.api.engine()
+    }
+
+    /// The table that a name or an ARN stands for.
+    pub(crate) async fn table(&self, name: &str) -> Result<Arc<Table>> {
+        Ok(self.engine().table(table_name(name)).await?)
+    }
+
+    /// Records a read of one item by its key.
+    pub(crate) fn billed_get(&self, _table: &Table, bill: &Bill) {
+        self.spent.lock().read_units += bill.total();
+    }
+
+    /// Records a page of a Query, a Scan or a `SELECT`.
+    pub(crate) fn billed_page(&self, _read: &Read<'_>, page: &Page) {
+        self.spent.lock().read_units += page.bill.total();
+    }
+
+    /// Records a write of one item.
+    pub(crate) fn billed_write(&self, _table: &Table, written: &Written) {
+        self.spent.lock().write_units += written.bill.total();
     }
 
     /// Refuses a read-only caller. Operations that only sometimes write call this themselves.

@@ -63,10 +63,11 @@ impl Api {
             Ok(document) => self.serve(operation, &document, caller).await,
             Err(error) => (Err(error), Spent::default()),
         };
-        let (status, body, error) = match outcome.map_err(Reply::from) {
-            Ok(Answer(body)) => (200, body, None),
-            Err(refusal) => (refusal.status, refusal.body, refusal.error),
-        };
+        let (status, body, error) =
+            match outcome.map_err(|error| Reply::from(error.in_region(&caller.region))) {
+                Ok(Answer(body)) => (200, body, None),
+                Err(refusal) => (refusal.status, refusal.body, refusal.error),
+            };
         let Spent { read_units, write_units } = spent;
         Reply { status, body, operation: operation.name, error, read_units, write_units }
     }

@@ -5,7 +5,10 @@
 
 use std::fmt::Display;
 
+use sparsedb_engine::Throttled;
+
 use crate::answer::{Reply, Writer};
+use crate::wording;
 
 const DYNAMODB: &str = "com.amazonaws.dynamodb.v20120810";
 const SERVICE: &str = "com.amazon.coral.service";
@@ -100,6 +103,15 @@ impl ErrorKind {
     pub fn name(self) -> &'static str {
         self.wire().name
     }
+
+    /// Its name where it stands for one action of a transaction, or one statement of a batch.
+    pub(crate) fn code(self) -> &'static str {
+        match self {
+            Self::Validation => "ValidationError",
+            Self::Throttling => "ThrottlingError",
+            _ => self.name().trim_end_matches("Exception"),
+        }
+    }
 }
 
 /// A refusal, in DynamoDB's words.
@@ -112,6 +124,7 @@ pub struct Error {
     members: Vec<(&'static str, Vec<u8>)>,
     /// Whether the message is the same in every context, so that nothing may be put around it.
     fixed: bool,
+    throttled: Option<Box<Throttled>>,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -119,7 +132,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), members: Vec::new(), fixed: false }
+        Self { kind, message: message.into(), members: Vec::new(), fixed: false, throttled: None }
     }
 
     /// Which exception this is.
@@ -163,6 +176,32 @@ impl Error {
         Self::new(ErrorKind::Serialization, message)
     }
 
+    pub(crate) fn throttled(throttled: Throttled) -> Self {
+        let (kind, message) = wording::throttling(&throttled);
+        Self { throttled: Some(throttled.into()), ..Self::new(kind, message) }
+    }
+
+    /// Says what was throttled, if anything was. Its ARN needs the caller's region.
+    pub(crate) fn in_region(mut self, region: &str) -> Self {
+        let Some(throttled) = self.throttled.take() else { return self };
+        let mut resource =
+            format!("arn:aws:dynamodb:{region}:000000000000:table/{}", throttled.table);
+        resource.extend(throttled.index.iter().flat_map(|index| ["/index/", index]));
+        let reason = wording::throttling_reason(&throttled);
+        let is_throttling = self.kind == ErrorKind::Throttling;
+        self.with(if is_throttling { "throttlingReasons" } else { "ThrottlingReasons" }, |out| {
+            out.json(&serde_json::json!([{ "reason": reason, "resource": resource }]));
+        })
+    }
+
+    /// Writes the message and any further members into the object being written.
+    pub(crate) fn write_members(&self, out: &mut Writer, message_member: &str) {
+        out.member(message_member).text(&self.message);
+        for (name, json) in &self.members {
+            out.member(name).raw().extend_from_slice(json);
+        }
+    }
+
     /// Adds a member to the reply. `write` writes its value.
     pub(crate) fn with(mut self, name: &'static str, write: impl FnOnce(&mut Writer)) -> Self {
         let mut value = Writer::default();
@@ -178,10 +217,7 @@ impl From<Error> for Reply {
         let mut out = Writer::default();
         out.object(|out| {
             out.member("__type").text(&format!("{namespace}#{name}"));
-            out.member(message_member).text(&error.message);
-            for (name, json) in &error.members {
-                out.member(name).raw().extend_from_slice(json);
-            }
+            error.write_members(out, message_member);
         });
         Self {
             status,

@@ -1,10 +1,116 @@
 //! DynamoDB's words for the typed causes that lower crates return.
+//!
+//! These are the words of the operations on items. One that words a cause otherwise matches on it
+//! first, and leaves the rest to `?`.
 
-use sparsedb_model::NumberError;
+use sparsedb_engine::{Access, Error as Cause, ThrottleCause, Throttled};
+use sparsedb_lang::UpdateError;
+use sparsedb_model::{KeyFault, KeyProblem, KeyType, NumberError};
+
+use crate::error::{Error, ErrorKind};
 
 pub(crate) const ITEM_TOO_LARGE: &str = "Item size has exceeded the maximum allowed size";
 pub(crate) const NESTING: &str = "Nesting Levels have exceeded supported limits: \
     Attributes in the item have nested levels beyond supported limit";
+const KEY_MISMATCH: &str = "The provided key element does not match the schema";
+const NOT_VALID: &str = "One or more parameter values are not valid.";
+
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Self {
+        use ErrorKind::*;
+        match cause {
+            Cause::TableNotFound(_) | Cause::StreamNotFound => {
+                Self::new(ResourceNotFound, "Requested resource not found")
+            }
+            Cause::TableExists(name) => {
+                Self::new(ResourceInUse, format!("Table already exists: {name}"))
+            }
+            Cause::TableInUse(name) => Self::new(
+                ResourceInUse,
+                format!(
+                    "Attempt to change a resource which is still in use: Table is being backed up: {name}"
+                ),
+            ),
+            Cause::TableProtected(_) => Self::validation(
+                "Resource cannot be deleted as it is currently protected against deletion. \
+                 Disable deletion protection first.",
+            ),
+            Cause::IndexBuilding(name) => Self::validation(format!(
+                "Cannot read from backfilling global secondary index: {name}"
+            )),
+            Cause::KeyMismatch => Self::validation(KEY_MISMATCH),
+            Cause::Key(fault) => key(&fault),
+            Cause::ItemKey(fault) => item_key(&fault),
+            Cause::IndexKey { index, fault, updated } => index_key(&index, &fault, updated),
+            Cause::ItemTooLarge => Self::fixed(ITEM_TOO_LARGE),
+            Cause::TooDeep => Self::validation(NESTING),
+            Cause::KeyUpdated(name) => Self::invalid(format_args!(
+                "Cannot update attribute {name}. This attribute is part of the key"
+            )),
+            Cause::Update(cause) => cause.into(),
+            Cause::ConditionFailed(_) => {
+                Self::new(ConditionalCheckFailed, "The conditional request failed")
+            }
+            Cause::DuplicateKey => {
+                Self::validation("Provided list of item keys contains duplicates")
+            }
+            Cause::Cancelled(causes) => {
+                cancelled(causes.into_iter().map(|cause| cause.map(Self::from)).collect())
+            }
+            Cause::TokenMismatch => Self::new(
+                IdempotentParameterMismatch,
+                "Specified idempotent token was used with different request parameters within \
+                 the idempotency window",
+            ),
+            Cause::StartKey(fault) => fault
+                .map_or_else(|| Self::validation(KEY_MISMATCH), |fault| key(&fault))
+                .within("The provided starting key is invalid: ", ""),
+            Cause::StartKeyElsewhere => Self::validation(
+                "The provided starting key is outside query boundaries based on provided conditions",
+            ),
+            Cause::StartKeyOutOfRange => {
+                Self::validation("The provided starting key does not match the range key predicate")
+            }
+            Cause::Throttled(throttled) => Self::throttled(throttled),
+            other => unworded(&other),
+        }
+    }
+}
+
+/// Causes that are ours alone, and so keep the engine's words.
+fn unworded(cause: &Cause) -> Error {
+    let kind = match cause {
+        Cause::Trimmed => ErrorKind::TrimmedDataAccess,
+        Cause::BackupNotFound => ErrorKind::BackupNotFound,
+        Cause::BackupInUse => ErrorKind::BackupInUse,
+        Cause::NoIndexLag | Cause::CommitTooLarge => ErrorKind::Validation,
+        Cause::Contended => ErrorKind::Throttling,
+        _ => ErrorKind::InternalServerError,
+    };
+    let mut message = cause.to_string();
+    if let Some(initial) = message.get_mut(..1) {
+        initial.make_ascii_uppercase();
+    }
+    Error::new(kind, message)
+}
+
+impl From<UpdateError> for Error {
+    fn from(cause: UpdateError) -> Self {
+        Self::fixed(match cause {
+            UpdateError::MissingOperand => {
+                "The provided expression refers to an attribute that does not exist in the item"
+            }
+            UpdateError::WrongType => {
+                "An operand in the update expression has an incorrect data type"
+            }
+            UpdateError::InvalidPath => {
+                "The document path provided in the update expression is invalid for update"
+            }
+            UpdateError::TooLarge => "Item size to update has exceeded the maximum allowed size",
+            UpdateError::Number(cause) => number_problem(cause),
+        })
+    }
+}
 
 pub(crate) fn number_problem(cause: NumberError) -> &'static str {
     match cause {
@@ -19,4 +125,129 @@ pub(crate) fn number_problem(cause: NumberError) -> &'static str {
             "Number underflow. Attempting to store a number with magnitude smaller than supported range"
         }
     }
+}
+
+/// Words a write's cause. With `return_item`, a failed condition carries the item that failed it.
+pub(crate) fn write_failure(cause: Cause, return_item: bool) -> Error {
+    match cause {
+        Cause::ConditionFailed(Some(item)) if return_item => {
+            Error::from(Cause::ConditionFailed(None)).with("Item", |out| out.item(item.view()))
+        }
+        other => other.into(),
+    }
+}
+
+/// A `TransactionCanceledException`, from each action's error or `None` for one not at fault.
+pub(crate) fn cancelled(reasons: Vec<Option<Error>>) -> Error {
+    let code = |reason: &Option<Error>| reason.as_ref().map_or("None", |error| error.kind().code());
+    let codes = reasons.iter().map(code).collect::<Vec<_>>().join(", ");
+    let message = format!(
+        "Transaction cancelled, please refer cancellation reasons for specific reasons [{codes}]"
+    );
+    Error::new(ErrorKind::TransactionCanceled, message).with("CancellationReasons", |out| {
+        out.list(&reasons, |out, reason| {
+            out.object(|out| {
+                out.member("Code").text(code(reason));
+                if let Some(error) = reason {
+                    error.write_members(out, "Message");
+                }
+            });
+        });
+    })
+}
+
+fn key(fault: &KeyFault) -> Error {
+    match fault.problem {
+        KeyProblem::Missing | KeyProblem::WrongType(_) => Error::validation(KEY_MISMATCH),
+        KeyProblem::Empty => {
+            Error::validation(format!("{NOT_VALID} {} Key: {}", empty(fault), fault.attribute.name))
+        }
+        KeyProblem::PartitionTooLong(_) => {
+            Error::invalid("Size of hashkey has exceeded the maximum size limit of2048 bytes")
+        }
+        KeyProblem::SortTooLong(_) => Error::invalid(
+            "Aggregated size of all range keys has exceeded the size limit of 1024 bytes",
+        ),
+    }
+}
+
+fn item_key(fault: &KeyFault) -> Error {
+    let (name, expected) = (&fault.attribute.name, fault.attribute.key_type.kind().name());
+    match fault.problem {
+        KeyProblem::Missing => Error::invalid(format_args!("Missing the key {name} in the item")),
+        KeyProblem::WrongType(actual) => Error::invalid(format_args!(
+            "Type mismatch for key {name} expected: {expected} actual: {}",
+            actual.name()
+        )),
+        _ => key(fault),
+    }
+}
+
+fn index_key(index: &str, fault: &KeyFault, updated: bool) -> Error {
+    let (name, expected) = (&fault.attribute.name, fault.attribute.key_type.kind().name());
+    let too_long = |actual, limit| {
+        Error::invalid(format_args!(
+            "Size limit exceeded for Index Key {name} Actual Size: {actual} bytes \
+             Max Size: {limit} bytes IndexName: {index}"
+        ))
+    };
+    match fault.problem {
+        KeyProblem::Missing => item_key(fault),
+        KeyProblem::WrongType(actual) => Error::invalid(format_args!(
+            "Type mismatch for Index Key {name} Expected: {expected} Actual: {} IndexName: {index}",
+            actual.name()
+        )),
+        KeyProblem::Empty if updated => Error::validation(format!(
+            "{NOT_VALID} The update expression attempted to update a secondary index key to a \
+             value that is not supported. {}",
+            empty(fault)
+        )),
+        KeyProblem::Empty => Error::validation(format!(
+            "{NOT_VALID} A value specified for a secondary index key is not supported. {} \
+             IndexName: {index}, IndexKey: {name}",
+            empty(fault)
+        )),
+        KeyProblem::PartitionTooLong(size) => {
+            too_long(size, sparsedb_model::MAX_PARTITION_KEY_BYTES)
+        }
+        KeyProblem::SortTooLong(size) => too_long(size, sparsedb_model::MAX_SORT_KEY_BYTES),
+    }
+}
+
+fn empty(fault: &KeyFault) -> String {
+    let kind = if fault.attribute.key_type == KeyType::B { "binary" } else { "string" };
+    format!("The AttributeValue for a key attribute cannot contain an empty {kind} value.")
+}
+
+/// The exception and the message for exhausted capacity.
+pub(crate) fn throttling(throttled: &Throttled) -> (ErrorKind, &'static str) {
+    match (throttled.cause, &throttled.index) {
+        (ThrottleCause::OnDemandMaximum, _) => (
+            ErrorKind::Throttling,
+            "Throughput exceeds the maximum OnDemandThroughput configured on table or index",
+        ),
+        (_, None) => (
+            ErrorKind::ProvisionedThroughputExceeded,
+            "The level of configured provisioned throughput for the table was exceeded. \
+             Consider increasing your provisioning level with the UpdateTable API.",
+        ),
+        (_, Some(_)) => (
+            ErrorKind::ProvisionedThroughputExceeded,
+            "The level of configured provisioned throughput for one or more global secondary \
+             indexes of the table was exceeded. Consider increasing your provisioning level for \
+             the under-provisioned global secondary indexes with the UpdateTable API.",
+        ),
+    }
+}
+
+/// Such as `IndexWriteProvisionedThroughputExceeded`.
+pub(crate) fn throttling_reason(throttled: &Throttled) -> String {
+    let resource = if throttled.index.is_some() { "Index" } else { "Table" };
+    let access = if throttled.access == Access::Read { "Read" } else { "Write" };
+    let limit = match throttled.cause {
+        ThrottleCause::Provisioned => "Provisioned",
+        ThrottleCause::OnDemandMaximum => "MaxOnDemand",
+        ThrottleCause::HotKey => "KeyRange",
+    };
+    format!("{resource}{access}{limit}ThroughputExceeded")
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use sparsedb_model::{Item, Kind, MAX_DEPTH, MAX_ITEM_BYTES, NumberError, StoredItem, Value};
+use sparsedb_model::{Item, Kind, MAX_DEPTH, MAX_ITEM_BYTES, Number, NumberError, Value};
 
 use super::echo::bounded;
 use super::json::{Json, View};
@@ -19,8 +19,8 @@ const MAX_NAME_BYTES: usize = 65_535;
 const MAX_OPERAND_BYTES: usize = 2 << 20;
 /// An operand may be deeper than an item, since it need not be stored.
 const MAX_OPERAND_DEPTH: usize = 60;
-/// Maps and sets are what cost memory. An item has fewer than this.
-const MAX_CONTAINERS: usize = 210_000;
+/// Maps and sets are what cost memory, up to 800 bytes for a small one.
+const MAX_CONTAINERS: usize = 400_000;
 
 /// DynamoDB has two validators, which word a few things differently.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,18 +30,7 @@ pub(crate) enum Dialect {
     Older,
 }
 
-/// Decodes an item or a key.
-pub(crate) fn decode_item(json: Json, dialect: Dialect) -> Result<StoredItem> {
-    let mut decoder = Decoder::new(dialect, MAX_ITEM_BYTES, ITEM_TOO_LARGE, MAX_DEPTH);
-    if json.members().any(|(name, _)| name.is_empty()) {
-        return Err(empty_name());
-    }
-    let item = decoder.entries(json, 1)?;
-    decoder.check_names()?;
-    Ok(StoredItem::new(&item))
-}
-
-/// Decodes values, within one limit for them all.
+/// Decodes all of one request's values.
 pub(crate) struct Decoder {
     dialect: Dialect,
     /// Billed bytes that may still be decoded, and what to say when they run out.
@@ -67,6 +56,18 @@ impl Decoder {
     /// For the values of all of a transaction's or a batch's actions.
     pub(crate) fn many_operands(room: usize, too_large: &'static str) -> Self {
         Self::new(Dialect::Newer, room, too_large, MAX_DEPTH)
+    }
+
+    /// Decodes an item or a key, which has a limit of its own.
+    pub(crate) fn item(&mut self, json: Json) -> Result<Item> {
+        if json.members().any(|(name, _)| name.is_empty()) {
+            return Err(empty_name());
+        }
+        let mut inner = Self::new(self.dialect, MAX_ITEM_BYTES, ITEM_TOO_LARGE, MAX_DEPTH);
+        inner.containers = self.containers;
+        let item = inner.entries(json, 1)?;
+        self.containers = inner.containers;
+        inner.check_names().map(|()| item)
     }
 
     pub(crate) fn dialect(&self) -> Dialect {
@@ -154,9 +155,9 @@ impl Decoder {
         Ok(text.to_owned())
     }
 
-    fn number(&mut self, json: Json) -> Result<sparsedb_model::Number> {
+    fn number(&mut self, json: Json) -> Result<Number> {
         let text = present_text(json)?;
-        let number: sparsedb_model::Number = text.parse().map_err(|cause| {
+        let number: Number = text.parse().map_err(|cause| {
             let problem = number_problem(cause);
             let quotes = !text.is_empty() || self.dialect == Dialect::Newer;
             Error::validation(match cause {
