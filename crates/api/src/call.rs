@@ -58,17 +58,20 @@ impl<'a> Call<'a> {
     }
 
     /// Records a read of one item by its key.
-    pub(crate) fn billed_get(&self, _table: &Table, bill: &Bill) {
+    pub(crate) fn billed_get(&self, table: &Table, bill: &Bill) {
+        self.api.record_read(self.operation, table, bill, 1, 1);
         self.spent.lock().read_units += bill.total();
     }
 
     /// Records a page of a Query, a Scan or a `SELECT`.
-    pub(crate) fn billed_page(&self, _read: &Read<'_>, page: &Page) {
+    pub(crate) fn billed_page(&self, read: &Read<'_>, page: &Page) {
+        self.api.record_page(self.operation, read, None, page);
         self.spent.lock().read_units += page.bill.total();
     }
 
     /// Records a write of one item.
-    pub(crate) fn billed_write(&self, _table: &Table, written: &Written) {
+    pub(crate) fn billed_write(&self, table: &Table, written: &Written) {
+        self.api.record_write(self.operation, table, written);
         self.spent.lock().write_units += written.bill.total();
     }
 

@@ -5,11 +5,13 @@
 
 use std::future::Future;
 use std::pin::Pin;
+use std::sync::Arc;
 
 use sparsedb_engine::Engine;
 
 use crate::answer::{Answer, Reply};
 use crate::call::{Call, Caller, Spent};
+use crate::costs::Costs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::request::{Document, Shape};
 
@@ -43,12 +45,13 @@ pub(crate) enum Access {
 #[derive(Clone)]
 pub struct Api {
     engine: Engine,
+    pub(crate) costs: Arc<Costs>,
 }
 
 impl Api {
     /// Serves the tables of `engine`.
     pub fn new(engine: Engine) -> Self {
-        Self { engine }
+        Self { costs: Arc::new(Costs::new(engine.clock().now())), engine }
     }
 
     /// The engine behind the API.

@@ -17,6 +17,7 @@
 mod answer;
 mod call;
 mod capacity;
+mod costs;
 mod dispatch;
 mod error;
 mod request;

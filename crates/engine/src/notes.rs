@@ -17,6 +17,12 @@ impl Engine {
         self.write_note(Write::Delete { space: NOTES, key: name.into() }).await
     }
 
+    /// The note of this name.
+    pub async fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let found = self.store.get(&[(NOTES, name.as_bytes())]).await?;
+        Ok(found.into_iter().flatten().next().map(|record| record.value))
+    }
+
     /// Every note, in order of name.
     pub async fn notes(&self) -> Result<Vec<(String, Vec<u8>)>> {
         let rows = self.all_rows(Range::all(NOTES)).await?;

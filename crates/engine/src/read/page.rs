@@ -182,6 +182,12 @@ impl Engine {
         Ok(page)
     }
 
+    /// Like [`read`](Self::read), for the server's own reports and pages: it is neither billed
+    /// nor throttled.
+    pub async fn peek(&self, read: &Read<'_>, sink: &mut Sink<'_>) -> Result<Page> {
+        Ok(self.fill(read, read.range()?, sink).await?.0)
+    }
+
     /// Reads a page without billing it. Also returns the blocks fetched from the table.
     async fn fill(
         &self,

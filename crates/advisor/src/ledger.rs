@@ -1,0 +1,293 @@
+//! The ledger: capacity added up for each table, index and access pattern.
+//!
+//! Its memory is bounded, and its totals are exact: what it has no room to tell apart it still
+//! counts, under a coarser heading. Ledgers merge, so that a report can cover several servers.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use serde::{Deserialize, Serialize};
+use sparsedb_model::Bill;
+
+use crate::pattern::{Family, Pattern, Read, Totals};
+use crate::write_sample::{Change, WriteSample};
+
+const MAX_TABLES: usize = 1000;
+/// The most indexes of one table, dropped ones included.
+const MAX_INDEXES: usize = 64;
+/// The most families of patterns, over all tables.
+const MAX_FAMILIES: usize = 256;
+const MAX_SAMPLE_BYTES: usize = 8 << 20;
+
+/// Capacity used since some moment. Times are in milliseconds, on any one clock.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    since: u64,
+    tables: BTreeMap<u64, TableUsage>,
+    /// Usage that is no longer told apart by table.
+    pub(crate) retired: Totals,
+}
+
+/// Whose capacity is being recorded, and when.
+#[derive(Clone, Copy)]
+pub struct Charge<'a> {
+    /// The table's identity. A table made again under the same name has another.
+    pub table: u64,
+    /// The units, as `ConsumedCapacity` gives them.
+    pub bill: &'a Bill,
+    /// The time now.
+    pub at: u64,
+}
+
+/// What a read, or one page of it, found.
+#[derive(Clone, Copy)]
+pub struct PageCounts {
+    /// Whether the page had no start key.
+    pub first: bool,
+    /// Items read, before the filter.
+    pub read: u64,
+    /// Items that passed the filter.
+    pub returned: u64,
+}
+
+/// One table's part of a [`Ledger`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TableUsage {
+    pub(crate) table: Usage,
+    pub(crate) indexes: BTreeMap<String, Usage>,
+    /// Everything that is in no family, by operation.
+    pub(crate) operations: BTreeMap<String, Totals>,
+    pub(crate) families: BTreeMap<u64, Family>,
+    /// Items' values stay on the server that saw them.
+    #[serde(skip)]
+    pub(crate) writes: WriteSample,
+}
+
+/// The reads and writes of a table itself, or of one index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub reads: Meter,
+    pub writes: Meter,
+}
+
+/// Units in all, and in the busiest second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Meter {
+    pub count: u64,
+    pub units: f64,
+    pub peak: f64,
+    pub last_seen: u64,
+    this_second: f64,
+}
+
+impl Ledger {
+    /// An empty ledger that starts at this time.
+    pub fn new(since: u64) -> Self {
+        Self { since, ..Self::default() }
+    }
+
+    /// When the ledger started.
+    pub fn since(&self) -> u64 {
+        self.since
+    }
+
+    /// Moves the start, for a ledger that had recorded nothing by then.
+    pub fn start_at(&mut self, since: u64) {
+        self.since = since;
+    }
+
+    /// One table's usage, if it has had any.
+    pub fn table(&self, table: u64) -> Option<&TableUsage> {
+        self.tables.get(&table)
+    }
+
+    /// Everything in the ledger.
+    pub fn totals(&self) -> Totals {
+        let mut sum = self.retired;
+        self.tables.values().for_each(|usage| sum.add(&usage.totals()));
+        sum
+    }
+
+    /// Records a read that no index could make cheaper, such as one of an item by its key.
+    pub fn record_read(&mut self, charge: Charge<'_>, operation: &str, counts: PageCounts) {
+        let totals = read_totals(charge, counts);
+        let usage = self.charge(charge, |usage| &mut usage.reads);
+        named(&mut usage.operations, operation).add(&totals);
+    }
+
+    /// Records one page of a Query, Scan or SELECT.
+    pub fn record_page(&mut self, charge: Charge<'_>, read: Read, counts: PageCounts) {
+        let totals = read_totals(charge, counts);
+        let usage = self.charge(charge, |usage| &mut usage.reads);
+        match read.family().map(|shape| usage.families.entry(shape)) {
+            None => named(&mut usage.operations, &read.operation).add(&totals),
+            Some(Entry::Occupied(family)) => family.into_mut().add(Pattern { read, totals }),
+            Some(Entry::Vacant(place)) => {
+                place.insert(Family::new(Pattern { read, totals }));
+                self.bound_families();
+            }
+        }
+    }
+
+    /// Records the write of one item.
+    pub fn record_write(&mut self, charge: Charge<'_>, operation: &str, change: Change<'_>) {
+        let write_units = charge.bill.total();
+        let totals = Totals { requests: 1, write_units, last_seen: charge.at, ..Totals::default() };
+        let usage = self.charge(charge, |usage| &mut usage.writes);
+        named(&mut usage.operations, operation).add(&totals);
+        if usage.writes.offer(change) {
+            self.bound_samples();
+        }
+    }
+
+    /// Adds the ledger of another server. Peaks are added too, as if they had come together.
+    pub fn merge(&mut self, other: Self) {
+        self.since = self.since.min(other.since);
+        self.retired.add(&other.retired);
+        for (table, theirs) in other.tables {
+            self.usage(table).merge(theirs);
+        }
+        self.bound_families();
+    }
+
+    /// Stops telling apart the tables that `exists` refuses.
+    pub fn retain(&mut self, exists: impl Fn(u64) -> bool) {
+        for (_, usage) in self.tables.extract_if(.., |table, _| !exists(*table)) {
+            self.retired.add(&usage.totals());
+        }
+    }
+
+    fn usage(&mut self, table: u64) -> &mut TableUsage {
+        if self.tables.len() == MAX_TABLES && !self.tables.contains_key(&table) {
+            let idlest = self.tables.iter().min_by_key(|(_, usage)| usage.table.last_seen());
+            let idlest = idlest.map(|(table, _)| *table);
+            self.retain(|table| Some(table) != idlest);
+        }
+        self.tables.entry(table).or_default()
+    }
+
+    fn charge(
+        &mut self,
+        charge: Charge<'_>,
+        side: fn(&mut Usage) -> &mut Meter,
+    ) -> &mut TableUsage {
+        let usage = self.usage(charge.table);
+        side(&mut usage.table).add(charge.bill.table, charge.at);
+        for index in &charge.bill.indexes {
+            side(usage.index(&index.name)).add(index.units, charge.at);
+        }
+        usage
+    }
+
+    /// Keeps the families that cost most, since advice is about those.
+    fn bound_families(&mut self) {
+        while self.tables.values().map(|usage| usage.families.len()).sum::<usize>() > MAX_FAMILIES {
+            let all = self.tables.iter().flat_map(|(table, usage)| {
+                usage.families.iter().map(move |(shape, family)| (family.totals(), *table, *shape))
+            });
+            let cheapest = all.min_by(|(a, ..), (b, ..)| {
+                a.read_units.total_cmp(&b.read_units).then(a.last_seen.cmp(&b.last_seen))
+            });
+            let Some((totals, table, shape)) = cheapest else { return };
+            let usage = self.usage(table);
+            if let Some(family) = usage.families.remove(&shape) {
+                named(&mut usage.operations, &family.patterns[0].read.operation).add(&totals);
+            }
+        }
+    }
+
+    fn bound_samples(&mut self) {
+        while self.sample_bytes() > MAX_SAMPLE_BYTES {
+            let samples = self.tables.values_mut().map(|usage| &mut usage.writes);
+            samples.max_by_key(|sample| sample.bytes()).into_iter().for_each(WriteSample::halve);
+        }
+    }
+
+    fn sample_bytes(&self) -> usize {
+        self.tables.values().map(|usage| usage.writes.bytes()).sum()
+    }
+}
+
+impl TableUsage {
+    /// One index's usage, which is nothing if it has not been seen.
+    pub(crate) fn of_index(&self, name: &str) -> Usage {
+        self.indexes.get(name).copied().unwrap_or_default()
+    }
+
+    fn totals(&self) -> Totals {
+        let mut sum = Totals::default();
+        self.operations.values().for_each(|totals| sum.add(totals));
+        self.families.values().for_each(|family| sum.add(&family.totals()));
+        sum
+    }
+
+    fn index(&mut self, name: &str) -> &mut Usage {
+        if self.indexes.len() == MAX_INDEXES && !self.indexes.contains_key(name) {
+            let idlest = self.indexes.iter().min_by_key(|(_, usage)| usage.last_seen());
+            idlest.map(|(name, _)| name.clone()).and_then(|name| self.indexes.remove(&name));
+        }
+        named(&mut self.indexes, name)
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.table.merge(&other.table);
+        other.indexes.iter().for_each(|(name, usage)| self.index(name).merge(usage));
+        for (operation, totals) in &other.operations {
+            named(&mut self.operations, operation).add(totals);
+        }
+        for (shape, family) in other.families {
+            match self.families.entry(shape) {
+                Entry::Occupied(ours) => ours.into_mut().merge(family),
+                Entry::Vacant(place) => drop(place.insert(family)),
+            }
+        }
+    }
+}
+
+impl Usage {
+    fn last_seen(&self) -> u64 {
+        self.reads.last_seen.max(self.writes.last_seen)
+    }
+
+    fn merge(&mut self, other: &Self) {
+        for (ours, theirs) in [(&mut self.reads, other.reads), (&mut self.writes, other.writes)] {
+            ours.count += theirs.count;
+            ours.units += theirs.units;
+            ours.peak += theirs.peak;
+            ours.last_seen = ours.last_seen.max(theirs.last_seen);
+        }
+    }
+}
+
+impl Meter {
+    fn add(&mut self, units: f64, at: u64) {
+        if at / 1000 > self.last_seen / 1000 {
+            self.this_second = 0.0;
+        }
+        self.this_second += units;
+        self.peak = self.peak.max(self.this_second);
+        self.count += 1;
+        self.units += units;
+        self.last_seen = self.last_seen.max(at);
+    }
+}
+
+fn read_totals(charge: Charge<'_>, counts: PageCounts) -> Totals {
+    Totals {
+        requests: 1,
+        first_pages: u64::from(counts.first),
+        items_read: counts.read,
+        items_returned: counts.returned,
+        read_units: charge.bill.total(),
+        write_units: 0.0,
+        last_seen: charge.at,
+    }
+}
+
+/// Like `entry(name).or_default()`, but it copies the name only the first time.
+fn named<'a, T: Default>(map: &'a mut BTreeMap<String, T>, name: &str) -> &'a mut T {
+    if !map.contains_key(name) {
+        map.insert(name.to_owned(), T::default());
+    }
+    map.get_mut(name).expect("the name was just inserted")
+}

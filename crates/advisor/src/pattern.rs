@@ -1,0 +1,230 @@
+//! Access patterns: reads that differ only in their constants.
+//!
+//! A read's condition is a list of terms joined by AND. Reads with the same terms, constants
+//! aside, are a *family*. A family keeps one pattern for each choice of constants while they are
+//! few, so `Status = 'OPEN'` and `Status = 'COMPLETED'` are counted apart. Once a term has shown
+//! many constants it is a parameter, and the patterns that differed only there become one.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::mem::discriminant;
+
+use serde::{Deserialize, Serialize};
+use sparsedb_lang::{Condition, Operand, Path};
+
+/// The most constants that a term shows before it is a parameter.
+pub(crate) const FEW: usize = 8;
+/// The most patterns in a family.
+const MAX_PATTERNS: usize = 16;
+/// Roughly the most bytes of names and constants in a read that is kept as a pattern.
+const MAX_READ_BYTES: usize = 2048;
+
+/// A Query, Scan or SELECT, without its position.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Read {
+    /// The operation's name.
+    pub operation: String,
+    /// The index read, if not the table.
+    pub index: Option<String>,
+    /// The key condition's terms. A scan has none.
+    pub key: Vec<Condition>,
+    /// The filter's terms.
+    pub filter: Vec<Condition>,
+    /// The paths returned, unless all are. Empty for a count.
+    pub returns: Option<Vec<Path>>,
+    /// Whether the read is strongly consistent.
+    pub consistent: bool,
+    /// Whether it runs from the highest sort key down.
+    pub backwards: bool,
+}
+
+/// What a pattern or an operation has added up to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    /// Pages read, or single items read or written.
+    pub requests: u64,
+    /// The pages that had no start key.
+    pub first_pages: u64,
+    /// Items read, before the filter.
+    pub items_read: u64,
+    /// Items that passed the filter.
+    pub items_returned: u64,
+    /// Read units, on the table and its indexes.
+    pub read_units: f64,
+    /// Write units, on the table and its indexes.
+    pub write_units: f64,
+    /// When it was last seen, in milliseconds.
+    pub last_seen: u64,
+}
+
+/// One read, as an example, and the totals of all that were like it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pattern {
+    pub read: Read,
+    pub totals: Totals,
+}
+
+/// The patterns of reads that differ only in their constants. There is at least one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Family {
+    /// For each of [`Read::terms`], whether it is a parameter.
+    pub parameters: Vec<bool>,
+    pub patterns: Vec<Pattern>,
+}
+
+/// The condition that all these terms hold, unless there are none.
+pub(crate) fn all_of(terms: &[Condition]) -> Option<Condition> {
+    (!terms.is_empty()).then(|| Condition::all(terms.to_vec()))
+}
+
+impl Read {
+    pub(crate) fn terms(&self) -> impl Iterator<Item = &Condition> {
+        self.key.iter().chain(&self.filter)
+    }
+
+    /// What the reads of one family share, or `None` for a read too large to keep.
+    pub(crate) fn family(&self) -> Option<u64> {
+        let mut shape = Shape::default();
+        (&self.operation, &self.index, &self.returns, self.consistent, self.backwards)
+            .hash(&mut shape);
+        (self.key.len(), self.filter.len()).hash(&mut shape);
+        self.terms().for_each(|term| shape.add(term));
+        (shape.bytes <= MAX_READ_BYTES).then(|| shape.finish())
+    }
+}
+
+/// Hashes conditions without their constants, and measures them with.
+#[derive(Default)]
+struct Shape {
+    hasher: DefaultHasher,
+    bytes: usize,
+}
+
+impl Hasher for Shape {
+    fn write(&mut self, bytes: &[u8]) {
+        self.bytes += bytes.len();
+        self.hasher.write(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.hasher.finish()
+    }
+}
+
+impl Shape {
+    fn add(&mut self, condition: &Condition) {
+        discriminant(condition).hash(self);
+        match condition {
+            Condition::Compare(a, comparator, b) => {
+                comparator.hash(self);
+                self.operands([a, b]);
+            }
+            Condition::Between(subject, low, high) => self.operands([subject, low, high]),
+            Condition::In(subject, list) => self.operands([subject].into_iter().chain(list)),
+            Condition::BeginsWith(a, b) | Condition::Contains(a, b) => self.operands([a, b]),
+            Condition::Exists(_) | Condition::Missing(_) | Condition::HasType(..) => {
+                condition.hash(self);
+            }
+            Condition::And(parts) | Condition::Or(parts) => {
+                parts.len().hash(self);
+                parts.iter().for_each(|part| self.add(part));
+            }
+            Condition::Not(part) => self.add(part),
+        }
+    }
+
+    /// Leaves no trace of a constant, so that `IN` lists of any length are one family.
+    fn operands<'a>(&mut self, operands: impl IntoIterator<Item = &'a Operand>) {
+        for (position, operand) in operands.into_iter().enumerate() {
+            match operand {
+                Operand::Value(value) => self.bytes += 8 + value.view().bytes().len(),
+                _ => (position, operand).hash(self),
+            }
+        }
+    }
+}
+
+impl Totals {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.first_pages += other.first_pages;
+        self.items_read += other.items_read;
+        self.items_returned += other.items_returned;
+        self.read_units += other.read_units;
+        self.write_units += other.write_units;
+        self.last_seen = self.last_seen.max(other.last_seen);
+    }
+}
+
+impl Family {
+    pub fn new(first: Pattern) -> Self {
+        Self { parameters: vec![false; first.read.terms().count()], patterns: vec![first] }
+    }
+
+    pub fn add(&mut self, pattern: Pattern) {
+        if self.join(pattern) {
+            return;
+        }
+        while let Some(term) = self.most_varied_term() {
+            self.parameters[term] = true;
+            self.regroup();
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.parameters.iter_mut().zip(other.parameters).for_each(|(ours, theirs)| *ours |= theirs);
+        self.regroup();
+        other.patterns.into_iter().for_each(|pattern| self.add(pattern));
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut sum = Totals::default();
+        self.patterns.iter().for_each(|pattern| sum.add(&pattern.totals));
+        sum
+    }
+
+    /// A pattern's condition in PartiQL, with `?` for its parameters.
+    pub fn describe(&self, pattern: &Pattern) -> String {
+        describe(pattern.read.terms().zip(self.parameters.iter().copied()))
+    }
+
+    /// Adds to the pattern with the same constants, and says whether there was one.
+    fn join(&mut self, new: Pattern) -> bool {
+        let same = |known: &&mut Pattern| {
+            let pairs = known.read.terms().zip(new.read.terms());
+            pairs.zip(&self.parameters).all(|((a, b), parameter)| *parameter || a == b)
+        };
+        let known = self.patterns.iter_mut().find(same);
+        let found = known.map(|known| known.totals.add(&new.totals)).is_some();
+        if !found {
+            self.patterns.push(new);
+        }
+        found
+    }
+
+    fn regroup(&mut self) {
+        for pattern in std::mem::take(&mut self.patterns) {
+            self.join(pattern);
+        }
+    }
+
+    /// The term to make a parameter, if the family is over one of its bounds.
+    fn most_varied_term(&self) -> Option<usize> {
+        let constants = |term: usize| {
+            let seen = self.patterns.iter().map(|pattern| pattern.read.terms().nth(term));
+            seen.collect::<HashSet<_>>().len()
+        };
+        let fixed = (0..self.parameters.len()).filter(|term| !self.parameters[*term]);
+        let (count, term) = fixed.map(|term| (constants(term), term)).max()?;
+        (count > FEW || self.patterns.len() > MAX_PATTERNS).then_some(term)
+    }
+}
+
+/// Terms in PartiQL, each with whether to write `?` for its constants.
+pub(crate) fn describe<'a>(terms: impl Iterator<Item = (&'a Condition, bool)>) -> String {
+    let written = terms.map(|(term, parameter)| {
+        let text = if parameter { format!("{term:#}") } else { term.to_string() };
+        if matches!(term, Condition::Or(_)) { format!("({text})") } else { text }
+    });
+    written.collect::<Vec<_>>().join(" AND ")
+}
