@@ -1,1 +1,119 @@
-//! The store on a MongoDB cluster.
+//! The [`Store`] on a MongoDB replica set or sharded cluster.
+//!
+//! Every space lives in one collection (`layout`). A commit is folded into one statement for each
+//! document that it relies on or changes (`plan`), and those run in one transaction (`commit`).
+//! Reads are linearizable, and concurrent ones share a round trip (`read`). No call waits on the
+//! cluster without a deadline (`call`). Sharding, replication and failover are MongoDB's.
+
+mod call;
+mod commit;
+mod connect;
+mod layout;
+mod plan;
+mod read;
+mod turns;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use mongodb::bson::rawdoc;
+use sparsedb_store::{Commit, Outcome, Range, Record, Result, Space, Store, Tally, Visitor};
+
+use call::{Deadline, Records};
+pub use connect::ConnectError;
+use layout::{Address, GROUPS, Stripe};
+use read::PointReader;
+use turns::Turns;
+
+/// Load balancers give a health check only a few seconds.
+const HEALTH_PATIENCE: Duration = Duration::from_secs(4);
+
+/// How many documents one call of [`Store::clear`] removes.
+const CLEARED_AT_ONCE: usize = 1000;
+
+/// A handle on one database of a cluster. Any number of them, in any processes, may share it.
+pub struct MongoDb {
+    records: Records,
+    points: PointReader,
+    turns: Turns,
+    /// Every stripe holds the fence. Handles read different ones, to spread over the shards.
+    fence_stripe: Stripe,
+}
+
+impl MongoDb {
+    /// Opens the database that `url` names, `sparsedb` if it names none, and sets it up if it is
+    /// new. No error repeats the URL's password.
+    pub async fn connect(url: &str) -> std::result::Result<Self, ConnectError> {
+        let records = connect::open(url).await?;
+        Ok(Self {
+            points: PointReader::start(records.clone()),
+            records,
+            turns: Turns::new(),
+            fence_stripe: Stripe::any(),
+        })
+    }
+}
+
+#[async_trait]
+impl Store for MongoDb {
+    async fn get(&self, keys: &[(Space, &[u8])]) -> Result<Vec<Option<Record>>> {
+        let addresses: Vec<_> = keys.iter().map(|(space, key)| Address::key(*space, key)).collect();
+        let found = match addresses.as_slice() {
+            [] => Vec::new(),
+            [one] => vec![self.points.read(one.clone()).await?],
+            several => read::at_one_instant(&self.records, several).await?,
+        };
+        found.iter().map(|document| document.as_deref().map(layout::record).transpose()).collect()
+    }
+
+    async fn scan(&self, range: &Range, limit: usize, visit: &mut Visitor<'_>) -> Result<()> {
+        read::scan(&self.records, range.clone(), limit, visit).await
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<Outcome> {
+        commit::run(&self.records, &self.turns, commit).await
+    }
+
+    async fn tally(&self, space: Space) -> Result<Tally> {
+        let stripes: Vec<_> = Stripe::all().map(|stripe| Address::stripe(space, stripe)).collect();
+        let mut sum = Tally::default();
+        for stripe in read::at_one_instant(&self.records, &stripes).await?.iter().flatten() {
+            sum.items += layout::number(stripe, layout::ITEMS)?;
+            sum.bytes += layout::number(stripe, layout::BYTES)?;
+        }
+        Ok(sum)
+    }
+
+    async fn fence(&self, space: Space) -> Result<u64> {
+        match self.points.read(Address::stripe(space, self.fence_stripe)).await? {
+            Some(stripe) => Ok(layout::number(&stripe, layout::EPOCH)?.cast_unsigned()),
+            None => Ok(0),
+        }
+    }
+
+    async fn clear(&self, space: Space) -> Result<bool> {
+        let deadline = Deadline::standard();
+        let everything = layout::whole_space(space);
+        let first = read::ids(&self.records, everything, CLEARED_AT_ONCE, deadline).await?;
+        let Some(last) = first.last() else { return Ok(true) };
+        let filter = layout::space_through(space, layout::id(last)?);
+        let delete = rawdoc! {
+            "delete": layout::RECORDS,
+            "deletes": [{ "q": filter, "limit": 0 }],
+            "writeConcern": { "w": "majority", "j": true },
+        };
+        deadline.retry(|| self.records.clone().write_alone(delete.clone())).await?;
+        Ok(false)
+    }
+
+    fn log_lanes(&self) -> u8 {
+        GROUPS
+    }
+
+    /// A linearizable read makes each shard that it reaches replicate an empty write, and a filter
+    /// without a group reaches them all.
+    async fn health(&self) -> Result<()> {
+        let deadline = Deadline::after(HEALTH_PATIENCE);
+        read::ids(&self.records, mongodb::bson::doc! { "_id": "" }, 1, deadline).await.map(drop)
+    }
+}

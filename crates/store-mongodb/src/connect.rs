@@ -1,0 +1,137 @@
+//! Reaching a database, and setting it up the first time.
+//!
+//! Each step of the set-up may be repeated, and the layout's number is written last. So servers
+//! may start together or die halfway, and later starts need no right beyond reading and writing.
+
+use std::time::Duration;
+
+use mongodb::bson::{Document, doc};
+use mongodb::error::ErrorKind;
+use mongodb::options::{ClientOptions, ReadPreference, WriteConcern};
+use mongodb::{Client, Database};
+
+use crate::call::{COMMAND_TIME, Deadline, Records};
+use crate::layout::{self, GROUP, RECORDS};
+
+const DEFAULT_DATABASE: &str = "sparsedb";
+const SET_UP_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Why a database could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConnectError {
+    /// The driver's own message is left out, since it quotes the part that it could not read.
+    #[error(
+        "the MongoDB URL is not valid: write mongodb://USER:PASSWORD@HOST:PORT,.../DATABASE?OPTIONS, \
+         and percent-encode any of : / ? # [ ] @ % in the password"
+    )]
+    Url,
+    /// The server has no transactions.
+    #[error(
+        "this MongoDB server is standalone, and sparsedb needs transactions: use a sharded cluster \
+         or a replica set (one member will do: start mongod with --replSet, then run rs.initiate())"
+    )]
+    Standalone,
+    /// Another release wrote the database.
+    #[error(
+        "the MongoDB database has layout {0}, and this sparsedb reads layout {ours}: upgrade sparsedb",
+        ours = layout::NUMBER
+    )]
+    Layout(i32),
+    /// The cluster could not be reached, or refused.
+    #[error("cannot open the MongoDB database: {0}")]
+    Failed(String),
+}
+
+impl From<mongodb::error::Error> for ConnectError {
+    fn from(error: mongodb::error::Error) -> Self {
+        Self::Failed(error.kind.to_string())
+    }
+}
+
+pub async fn open(url: &str) -> Result<Records, ConnectError> {
+    let options = options(url).await?;
+    let name = options.default_database.clone().unwrap_or_else(|| DEFAULT_DATABASE.into());
+    let database = Client::with_options(options)?.database(&name);
+    let prepared = Deadline::after(SET_UP_PATIENCE).call(prepare(database.clone())).await;
+    prepared.map_err(|failure| ConnectError::Failed(failure.message))??;
+    Ok(Records::new(database))
+}
+
+async fn options(url: &str) -> Result<ClientOptions, ConnectError> {
+    // With a bare `/` or `?` in it, the start of a password would pass for a port and be shown.
+    let after_scheme = url.split_once("://").ok_or(ConnectError::Url)?.1;
+    if after_scheme.split_once(['/', '?']).is_some_and(|(_, rest)| rest.contains('@')) {
+        return Err(ConnectError::Url);
+    }
+    let mut options = ClientOptions::parse(url).await.map_err(|error| match *error.kind {
+        ErrorKind::DnsResolve { .. } => error.into(),
+        _ => ConnectError::Url,
+    })?;
+    // The store's promises rest on these, whatever the URL says.
+    options.selection_criteria = Some(ReadPreference::Primary.into());
+    options.write_concern = Some(WriteConcern::majority());
+    options.read_concern = None;
+    options.app_name.get_or_insert_with(|| "sparsedb".into());
+    options.max_pool_size.get_or_insert(128);
+    options.server_selection_timeout.get_or_insert(COMMAND_TIME);
+    options.connect_timeout.get_or_insert(COMMAND_TIME);
+    options.heartbeat_freq.get_or_insert(Duration::from_secs(2));
+    Ok(options)
+}
+
+async fn prepare(database: Database) -> Result<(), ConnectError> {
+    let admin = database.client().database("admin");
+    let hello = admin.run_command(doc! { "hello": 1 }).await?;
+    let sharded = hello.get_str("msg") == Ok("isdbgrid");
+    if !sharded && !hello.contains_key("setName") {
+        return Err(ConnectError::Standalone);
+    }
+    let layouts = database.collection::<Document>("layout");
+    let ours = doc! { "_id": "layout" };
+    if let Some(found) = layouts.find_one(ours.clone()).await? {
+        let number = found.get_i32("number").unwrap_or_default();
+        return if number == layout::NUMBER { Ok(()) } else { Err(ConnectError::Layout(number)) };
+    }
+    if sharded {
+        // A hashed key makes MongoDB split the empty collection and give every shard a part.
+        let collection = format!("{}.{RECORDS}", database.name());
+        let key = doc! { GROUP: "hashed", "_id": 1 };
+        admin.run_command(doc! { "shardCollection": collection, "key": key }).await?;
+    } else {
+        database.create_collection(RECORDS).await?;
+    }
+    let number = doc! { "$setOnInsert": { "number": layout::NUMBER } };
+    layouts.update_one(ours, number).upsert(true).await?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_malformed_url_is_refused_without_its_password() {
+        for url in [
+            "mongodb://me:hunter2",
+            "mongodb://me:hunter2@x@127.0.0.1",
+            "mongodb://me:2222/hunter2@127.0.0.1",
+            "mongodb://me:2222?hunter2@127.0.0.1",
+            "mongodb://me:hunter2%@127.0.0.1",
+            "mongodb://me:hunter2@127.0.0.1/?w=1&nonsense=hunter2",
+            "mongo://me:hunter2@127.0.0.1",
+            "me:hunter2@127.0.0.1",
+        ] {
+            assert!(matches!(options(url).await, Err(ConnectError::Url)), "{url}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_url_cannot_weaken_reads_or_writes() {
+        let url = "mongodb://127.0.0.1/shop?w=0&readPreference=secondary&maxPoolSize=7";
+        let options = options(url).await.unwrap();
+        assert_eq!(options.write_concern, Some(WriteConcern::majority()));
+        assert_eq!(options.selection_criteria, Some(ReadPreference::Primary.into()));
+        assert_eq!(options.max_pool_size, Some(7));
+    }
+}

@@ -1,0 +1,240 @@
+//! A commit, folded into one MongoDB statement for each document.
+//!
+//! MongoDB's transactions lock only what they change, so a check that merely read could be
+//! overtaken before the commit (write skew). Here every check is a write whose filter is the
+//! condition: a key that is only checked has a spare counter raised, and one that must be absent
+//! is inserted and deleted again. A false condition matches nothing or inserts a duplicate.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use mongodb::bson::spec::BinarySubtype;
+use mongodb::bson::{DateTime, RawBinaryRef, RawDocumentBuf, rawdoc};
+use sparsedb_store::{Check, Commit, Space, Tally, Version, Write, log_key};
+
+use crate::layout::{self, Address, BYTES, EPOCH, HELD_AT, ITEMS, POSITION, Stripe, TOUCHES};
+use crate::layout::{VALUE, VERSION};
+
+/// How long a hold on a fence keeps other commits off, should its owner die.
+const HOLD: Duration = Duration::from_secs(4);
+
+/// A value must fit a document, and a commit the shards' caches.
+const LARGEST_VALUE: usize = 8 << 20;
+const LARGEST_COMMIT: usize = 64 << 20;
+
+/// No document has this version, so an upsert that asks for it always inserts.
+const ABSENT: i64 = 0;
+
+#[derive(Default)]
+struct KeyPlan {
+    /// Set if the key is checked, to its version or to `None` for an absent key.
+    expected: Option<Option<Version>>,
+    /// Set if the key is written, to its last value or to `None` for a delete.
+    written: Option<Option<Vec<u8>>>,
+}
+
+#[derive(Default)]
+struct SpacePlan {
+    expected_epoch: Option<u64>,
+    new_epoch: Option<u64>,
+    added: Tally,
+}
+
+/// What a commit asks of each document.
+#[derive(Default)]
+pub struct Plan {
+    keys: BTreeMap<Address, KeyPlan>,
+    spaces: BTreeMap<Space, SpacePlan>,
+    appends: BTreeMap<(Space, u8), Vec<Vec<u8>>>,
+    /// The group whose stripes the commit uses.
+    pub home: u8,
+}
+
+/// The updates must each match or make one document. The deletes follow them.
+#[derive(Default)]
+pub struct Statements {
+    pub updates: Vec<RawDocumentBuf>,
+    pub deletes: Vec<RawDocumentBuf>,
+}
+
+impl Plan {
+    /// `None` if two checks contradict each other.
+    pub fn new(commit: Commit) -> Option<Self> {
+        let mut plan = Self { home: home(&commit), ..Self::default() };
+        for check in commit.checks {
+            let agrees = match check {
+                Check::Key { space, key, version } => {
+                    *plan.key(space, &key).expected.get_or_insert(version) == version
+                }
+                Check::Fence { space, epoch } => {
+                    *plan.space(space).expected_epoch.get_or_insert(epoch) == epoch
+                }
+            };
+            agrees.then_some(())?;
+        }
+        for write in commit.writes {
+            match write {
+                Write::Put { space, key, value } => plan.key(space, &key).written = Some(Some(value)),
+                Write::Delete { space, key } => plan.key(space, &key).written = Some(None),
+                Write::Add { space, tally } => {
+                    let added = &mut plan.space(space).added;
+                    added.items += tally.items;
+                    added.bytes += tally.bytes;
+                }
+                Write::Append { space, lane, value } => {
+                    plan.appends.entry((space, lane)).or_default().push(value);
+                }
+                Write::SetFence { space, epoch } => plan.space(space).new_epoch = Some(epoch),
+            }
+        }
+        Some(plan)
+    }
+
+    fn key(&mut self, space: Space, key: &[u8]) -> &mut KeyPlan {
+        self.keys.entry(Address::key(space, key)).or_default()
+    }
+
+    fn space(&mut self, space: Space) -> &mut SpacePlan {
+        self.spaces.entry(space).or_default()
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        let puts = self.keys.values().filter_map(|key| key.written.as_ref()?.as_ref());
+        let sizes = puts.chain(self.appends.values().flatten()).map(Vec::len);
+        sizes.clone().any(|size| size > LARGEST_VALUE) || sizes.sum::<usize>() > LARGEST_COMMIT
+    }
+
+    /// The lanes appended to.
+    pub fn lanes(&self) -> impl Iterator<Item = (Space, u8)> {
+        self.appends.keys().copied()
+    }
+
+    /// The statements, given the last position of each lane whose head exists, by the head's id.
+    pub fn statements(&self, stripe: Stripe, heads: &BTreeMap<String, i64>) -> Statements {
+        let mut statements = Statements::default();
+        let version = fresh_version();
+        for (address, key) in &self.keys {
+            statements.key(address, key, version);
+        }
+        for (&space, plan) in &self.spaces {
+            match plan.new_epoch {
+                None => statements.stripe(&Address::stripe(space, stripe), plan, plan.added),
+                Some(_) => Stripe::all().for_each(|each| {
+                    let added = if each == stripe { plan.added } else { Tally::default() };
+                    statements.stripe(&Address::stripe(space, each), plan, added);
+                }),
+            }
+        }
+        for (&(space, lane), values) in &self.appends {
+            let head = Address::head(space, lane);
+            let last = heads.get(&head.id).copied().unwrap_or(0);
+            for (value, position) in values.iter().zip(last.cast_unsigned() + 1..) {
+                let record = Address::key(space, &log_key(lane, position));
+                statements.update(record.filter(), stored(&record, version, value), true);
+            }
+            let advance = rawdoc! { "$inc": { POSITION: values.len() as i64 } };
+            statements.update(head.filter(), advance, true);
+        }
+        statements
+    }
+
+    /// Statements, to run outside the transaction, that ask other commits to keep off the fences
+    /// that this one sets, or that let them back. A commit that needs all 256 stripes at once
+    /// would otherwise never find them free on a busy table.
+    pub fn holds(&self, hold: bool) -> Vec<RawDocumentBuf> {
+        let change = match hold {
+            true => rawdoc! { "$set": { HELD_AT: DateTime::now() }, "$inc": { EPOCH: 0_i64 } },
+            false => rawdoc! { "$unset": { HELD_AT: true } },
+        };
+        let mut statements = Statements::default();
+        for (&space, _) in self.spaces.iter().filter(|(_, plan)| plan.new_epoch.is_some()) {
+            for stripe in Stripe::all() {
+                statements.update(Address::stripe(space, stripe).filter(), change.clone(), hold);
+            }
+        }
+        statements.updates
+    }
+}
+
+impl Statements {
+    fn update(&mut self, filter: RawDocumentBuf, change: RawDocumentBuf, upsert: bool) {
+        self.updates.push(rawdoc! { "q": filter, "u": change, "upsert": upsert, "hint": "_id_" });
+    }
+
+    /// A delete is preceded by an upsert too, since deleting an absent key would lock nothing.
+    fn key(&mut self, address: &Address, plan: &KeyPlan, version: i64) {
+        let mut filter = address.filter();
+        if let Some(expected) = plan.expected {
+            filter.append(VERSION, expected.map_or(ABSENT, |version| version.0.cast_signed()));
+        }
+        let must_exist = matches!(plan.expected, Some(Some(_)));
+        let (change, remains) = match &plan.written {
+            Some(Some(value)) => (stored(address, version, value), true),
+            unwritten => (rawdoc! { "$inc": { TOUCHES: 1_i64 } }, must_exist && unwritten.is_none()),
+        };
+        self.update(filter, change, !must_exist);
+        if !remains {
+            self.deletes.push(rawdoc! { "q": address.filter(), "limit": 1, "hint": "_id_" });
+        }
+    }
+
+    fn stripe(&mut self, address: &Address, plan: &SpacePlan, added: Tally) {
+        let mut filter = address.filter();
+        let mut increments = rawdoc! { TOUCHES: 1_i64, ITEMS: added.items, BYTES: added.bytes };
+        let mut change = RawDocumentBuf::new();
+        if let Some(epoch) = plan.expected_epoch {
+            filter.append(EPOCH, epoch.cast_signed());
+        }
+        if let Some(epoch) = plan.new_epoch {
+            change.append("$set", rawdoc! { EPOCH: epoch.cast_signed() });
+            change.append("$unset", rawdoc! { HELD_AT: true });
+        } else {
+            // A new stripe must say that its epoch is zero, for a later check to match it.
+            increments.append(EPOCH, 0_i64);
+            if plan.expected_epoch.is_some() {
+                filter.append(HELD_AT, not_held());
+            }
+        }
+        change.append("$inc", increments);
+        self.update(filter, change, plan.expected_epoch.is_none_or(|epoch| epoch == 0));
+    }
+}
+
+/// A hold from the future is ignored too, so a wrong clock cannot close a table for long.
+fn not_held() -> RawDocumentBuf {
+    let (now, hold) = (DateTime::now().timestamp_millis(), HOLD.as_millis() as i64);
+    let (from, to) = (DateTime::from_millis(now - hold), DateTime::from_millis(now + hold));
+    rawdoc! { "$not": { "$gt": from, "$lt": to } }
+}
+
+fn stored(address: &Address, version: i64, bytes: &[u8]) -> RawDocumentBuf {
+    let mut document = address.filter();
+    document.append(VERSION, version);
+    document.append_ref(VALUE, RawBinaryRef { subtype: BinarySubtype::Generic, bytes });
+    document
+}
+
+/// Versions are 63 random bits, seeded by the system, so that servers need no shared counter.
+fn fresh_version() -> i64 {
+    (RandomState::new().hash_one(()) | 1).cast_signed()
+}
+
+/// The group of the commit's item: its first key in a fenced space, or else its first key. With
+/// its stripes there, a commit of one item stays on one shard.
+fn home(commit: &Commit) -> u8 {
+    let checked = commit.checks.iter().filter_map(|check| match check {
+        Check::Key { space, key, .. } => Some((space, key)),
+        Check::Fence { .. } => None,
+    });
+    let written = commit.writes.iter().filter_map(|write| match write {
+        Write::Put { space, key, .. } | Write::Delete { space, key } => Some((space, key)),
+        _ => None,
+    });
+    let fenced = commit.checks.iter().find_map(|check| match check {
+        Check::Fence { space, .. } => Some(space),
+        Check::Key { .. } => None,
+    });
+    let item = checked.chain(written).min_by_key(|(space, _)| Some(*space) != fenced);
+    item.map_or_else(|| fastrand::u8(..layout::GROUPS), |(_, key)| layout::group(key))
+}
