@@ -88,7 +88,11 @@ async fn attempt(
 }
 
 /// Opens a transaction and makes the plan's writes in it. `None` if a check failed.
-async fn stage(records: Records, plan: Arc<Plan>, stripe: Stripe) -> Attempt<Option<ClientSession>> {
+async fn stage(
+    records: Records,
+    plan: Arc<Plan>,
+    stripe: Stripe,
+) -> Attempt<Option<ClientSession>> {
     let mut session = records.session().await?;
     let durable = WriteConcern::builder().w(Acknowledgment::Majority).journal(true).build();
     session

@@ -75,7 +75,9 @@ impl Plan {
         }
         for write in commit.writes {
             match write {
-                Write::Put { space, key, value } => plan.key(space, &key).written = Some(Some(value)),
+                Write::Put { space, key, value } => {
+                    plan.key(space, &key).written = Some(Some(value))
+                }
                 Write::Delete { space, key } => plan.key(space, &key).written = Some(None),
                 Write::Add { space, tally } => {
                     let added = &mut plan.space(space).added;
@@ -171,7 +173,9 @@ impl Statements {
         let must_exist = matches!(plan.expected, Some(Some(_)));
         let (change, remains) = match &plan.written {
             Some(Some(value)) => (stored(address, version, value), true),
-            unwritten => (rawdoc! { "$inc": { TOUCHES: 1_i64 } }, must_exist && unwritten.is_none()),
+            unwritten => {
+                (rawdoc! { "$inc": { TOUCHES: 1_i64 } }, must_exist && unwritten.is_none())
+            }
         };
         self.update(filter, change, !must_exist);
         if !remains {

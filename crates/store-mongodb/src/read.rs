@@ -103,7 +103,11 @@ pub async fn at_one_instant(records: &Records, addresses: &[Address]) -> Result<
     look_up(records, addresses, vec![latest_ids(), options(Some(ReadConcern::snapshot()))]).await
 }
 
-async fn look_up(records: &Records, addresses: &[Address], runs: Vec<FindOptions>) -> Result<Found> {
+async fn look_up(
+    records: &Records,
+    addresses: &[Address],
+    runs: Vec<FindOptions>,
+) -> Result<Found> {
     let filter = layout::any_of(addresses.iter());
     let found = find_in_time(records, filter, runs, Deadline::standard()).await?;
     let by_id = found.iter().map(|document| Ok((layout::id(document)?, document)));

@@ -46,7 +46,8 @@ impl Turns {
         }
         let mut stripes: Vec<_> = Stripe::in_group(group).collect();
         fastrand::shuffle(&mut stripes);
-        let waits = stripes.iter().map(|stripe| Box::pin(self.stripes[usize::from(stripe.0)].lock()));
+        let waits =
+            stripes.iter().map(|stripe| Box::pin(self.stripes[usize::from(stripe.0)].lock()));
         let (guard, first, _) = select_all(waits).await;
         held.push(guard);
         Turn { stripe: stripes[first], _held: held }

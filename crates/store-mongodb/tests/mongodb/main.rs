@@ -1,0 +1,7 @@
+//! The store on a real cluster. Run `scripts/cluster start` first.
+#![allow(clippy::unwrap_used)]
+
+mod fixture;
+mod script;
+mod set_up;
+mod traps;
