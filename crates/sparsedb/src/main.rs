@@ -1,6 +1,7 @@
 //! The `sparsedb` command: it parses the command line, runs one command and reports its error.
 
 mod commands;
+mod storage;
 
 use std::process::ExitCode;
 

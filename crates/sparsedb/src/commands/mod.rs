@@ -2,6 +2,7 @@
 //! and whose `after_help` is its example, and a `run` that returns the exit code.
 
 mod completions;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -17,12 +18,14 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    Serve(Box<serve::Args>),
     Completions(completions::Args),
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Serve(args) => serve::run(*args).await,
             Self::Completions(args) => completions::run(args),
         }
     }

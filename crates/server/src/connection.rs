@@ -1,0 +1,127 @@
+//! One client's connection, and how long the server waits for that client.
+//!
+//! At any time it is either the client's turn (to send a request or read a reply) or the server's.
+//! The client's turns have a deadline. A request only notes the new deadline, and the connection's
+//! one timer catches up with it when it fires, so a busy connection does no timer work.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+
+use crate::routes::Site;
+
+const MAX_HEADER_BYTES: usize = 32 << 10;
+const MAX_READ_BUFFER: usize = 64 << 10;
+/// A surplus connection holds one of a few spare places, so it gets little time.
+const SURPLUS_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Whether a connection was within the limit when it was accepted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    Served,
+    /// Its first request is told to retry, and it is closed.
+    Surplus,
+}
+
+/// What a request needs to know of its connection.
+pub struct Client {
+    pub admission: Admission,
+    timeout: Duration,
+    /// `None` during the server's turn.
+    deadline: Mutex<Option<Instant>>,
+}
+
+impl Client {
+    /// Begins the client's turn.
+    pub fn wait_from(&self, now: Instant) {
+        *self.deadline.lock() = Some(now + self.timeout);
+    }
+
+    /// Begins the server's turn, which takes as long as the operation does.
+    pub fn stop_waiting(&self) {
+        *self.deadline.lock() = None;
+    }
+
+    async fn timed_out(&self) {
+        loop {
+            let now = Instant::now();
+            let deadline = self.deadline.lock().unwrap_or(now + self.timeout);
+            if deadline <= now {
+                return;
+            }
+            tokio::time::sleep_until(deadline.into()).await;
+        }
+    }
+}
+
+/// Serves a connection until the client closes it or is too slow, or the server stops.
+pub async fn serve(
+    stream: TcpStream,
+    site: Arc<Site>,
+    admission: Admission,
+    stopping: watch::Receiver<()>,
+) {
+    let timeout = match admission {
+        Admission::Served => site.settings.limits.client_timeout,
+        Admission::Surplus => SURPLUS_TIMEOUT,
+    };
+    let client =
+        Client { admission, timeout, deadline: Mutex::new(Some(Instant::now() + timeout)) };
+    let conversation = async {
+        stream.set_nodelay(true)?;
+        match &site.settings.tls {
+            None => converse(stream, &site, &client, stopping).await,
+            // Boxed, so that plain connections do not carry TLS's buffers.
+            Some(tls) => {
+                Box::pin(async {
+                    converse(tls.0.accept(stream).await?, &site, &client, stopping).await
+                })
+                .await
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        ended = conversation => if let Err(error) = ended {
+            tracing::debug!(%error, "connection failed");
+        },
+        () = client.timed_out() => tracing::debug!("closed a slow or idle connection"),
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    site: &Site,
+    client: &Client,
+    mut stopping: watch::Receiver<()>,
+) -> std::io::Result<()> {
+    let service =
+        service_fn(|request| async { Ok::<_, Infallible>(site.respond(request, client).await) });
+    let connection = http1::Builder::new()
+        // A request that arrived whole runs to its end, even if its client has gone.
+        .half_close(true)
+        .keep_alive(client.admission == Admission::Served)
+        .header_read_timeout(None)
+        .max_header_size(MAX_HEADER_BYTES)
+        .max_buf_size(MAX_READ_BUFFER)
+        .serve_connection(TokioIo::new(stream), service);
+    let mut connection = pin!(connection);
+    let ended = tokio::select! {
+        biased;
+        ended = &mut connection => ended,
+        _ = stopping.changed() => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    ended.map_err(std::io::Error::other)
+}

@@ -1,0 +1,152 @@
+//! `sparsedb serve`: runs the database until it is told to stop.
+//!
+//! Whatever can fail without touching the data comes first, so that a mistyped flag or a taken
+//! port leaves no folder behind. The address is printed last: a program may wait for that line.
+
+mod access;
+mod init;
+mod logs;
+
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::builder::BoolishValueParser;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use sparsedb_api::Api;
+use sparsedb_engine::{Engine, Options};
+use sparsedb_server::Listener;
+
+use self::init::Init;
+use crate::storage::Storage;
+
+/// Descriptors besides connections: the data file, a cluster's sockets, standard streams.
+const OTHER_FILES: u64 = 1024;
+
+/// Run the database
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  sparsedb serve
+  sparsedb serve --memory --port 0 --init tables.json
+  sparsedb serve --host 0.0.0.0 --credentials keys --tls-cert cert.pem --tls-key key.pem")]
+pub struct Args {
+    /// The address to listen on
+    #[arg(long, env = "SPARSEDB_HOST", default_value = "127.0.0.1")]
+    host: String,
+
+    /// The port to listen on; 0 picks a free one
+    #[arg(long, env = "SPARSEDB_PORT", default_value_t = 8000)]
+    port: u16,
+
+    /// Create the tables and indexes in this file unless they exist; may be repeated
+    #[arg(long, env = "SPARSEDB_INIT", value_name = "FILE")]
+    init: Vec<PathBuf>,
+
+    #[command(flatten)]
+    storage: Storage,
+
+    #[command(flatten)]
+    access: access::Flags,
+
+    #[command(flatten)]
+    rehearsal: Rehearsal,
+
+    #[command(flatten)]
+    logs: logs::Flags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rehearsing production")]
+struct Rehearsal {
+    /// Make global indexes trail their tables by this long, such as 200ms
+    #[arg(long, env = "SPARSEDB_INDEX_LAG", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    index_lag: Option<Duration>,
+
+    /// Enforce provisioned capacity and the limits on one partition key
+    #[arg(long, env = "SPARSEDB_THROTTLE", value_parser = BoolishValueParser::new())]
+    throttle: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args {
+        host,
+        port,
+        init,
+        storage,
+        access,
+        rehearsal: Rehearsal { index_lag, throttle },
+        logs,
+    } = args;
+    logs.start();
+    ensure!(
+        !matches!(storage, Storage::Cluster(_)) || (index_lag.is_none() && !throttle),
+        "--index-lag and --throttle need the embedded store: use --data or --memory, not --store"
+    );
+    let files = init.into_iter().map(Init::read).collect::<anyhow::Result<Vec<_>>>()?;
+    let settings = access.settings()?;
+    let needs_keys = settings.credentials.is_some();
+    // A shell's usual allowance is below our limit on connections.
+    if let Err(error) =
+        rlimit::increase_nofile_limit(settings.limits.connections as u64 + OTHER_FILES)
+    {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+    let listener = Listener::bind(&host, port, settings).await?;
+
+    let options = Options { index_lag, throttle, ..Options::default() };
+    let api = Api::new(Engine::open(storage.open().await?, options).await?);
+    for file in files {
+        file.apply(&api).await?;
+    }
+
+    let stop = stop_signal()?;
+    announce(&listener.url(), &storage, needs_keys);
+    listener.serve(api, stop).await;
+    tracing::info!("stopped");
+    Ok(ExitCode::SUCCESS)
+}
+
+fn announce(url: &str, storage: &Storage, needs_keys: bool) {
+    let keys = if needs_keys { "" } else { "AWS_ACCESS_KEY_ID=any AWS_SECRET_ACCESS_KEY=any " };
+    let greeting = format!(
+        "sparsedb is listening on {url}\n  \
+         Data:    {storage}\n  \
+         Console: {url}/console\n  \
+         Try:     {keys}aws dynamodb list-tables --region us-east-1 --endpoint-url {url}\n"
+    );
+    // A server whose output nobody reads is still a working server.
+    let _ = std::io::stdout().write_all(greeting.as_bytes());
+}
+
+/// Completes on SIGTERM or Ctrl-C. Both are caught from this call on, not from the first poll.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) =
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        tracing::info!("stopping after the requests in flight");
+    })
+}
+
+/// Reads UTF-8, or whatever a byte order mark announces.
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| {
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            decoder.utf8_passthru(true).strip_bom(true).build(file).read_to_string(&mut text)
+        })
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text)
+}

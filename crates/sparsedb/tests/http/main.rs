@@ -1,0 +1,13 @@
+//! The server as its clients see it, over HTTP. Each module is one topic.
+
+#![allow(clippy::unwrap_used, reason = "a test's helper fails by panicking")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod browsers;
+mod library;
+mod monitoring;
+mod overload;
+mod signatures;
+mod wire;

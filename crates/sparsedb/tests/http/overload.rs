@@ -1,0 +1,126 @@
+//! The bounds on connections, headers, slow clients and bytes in flight, each set low.
+
+use std::time::Duration;
+
+use aws_sdk_dynamodb::config::retry::RetryConfig;
+use serde_json::json;
+use sparsedb_server::{Limits, Settings};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::support::{Db, Endpoint, eventually};
+
+async fn limited(limits: Limits) -> Db {
+    Db::guarded(Settings { limits, ..Settings::default() }).await
+}
+
+fn head(operation: &str, length: usize) -> String {
+    format!(
+        "POST / HTTP/1.1\r\nHost: localhost\r\nX-Amz-Target: DynamoDB_20120810.{operation}\r\n\
+         Content-Length: {length}\r\n\r\n"
+    )
+}
+
+async fn connect_and_send(db: &Db, bytes: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(db.address()).await.unwrap();
+    stream.write_all(bytes.as_bytes()).await.unwrap();
+    stream
+}
+
+async fn status(stream: &mut TcpStream) -> u16 {
+    let mut line = [0; 12];
+    stream.read_exact(&mut line).await.unwrap();
+    std::str::from_utf8(&line[9..]).unwrap().parse().unwrap()
+}
+
+async fn wait_for_metric(db: &Db, line: &str) {
+    eventually(line, async || {
+        db.get("/metrics").await.text().lines().any(|found| found == line).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn connection_over_the_limit_is_told_to_retry_and_the_sdk_does() {
+    let db = limited(Limits { connections: 1, ..Limits::default() }).await;
+    let mut occupant = connect_and_send(&db, &(head("ListTables", 2) + "{}")).await;
+    assert_eq!(status(&mut occupant).await, 200);
+
+    let surplus = db.send(Endpoint::post("ListTables"), "{}").await;
+    assert_eq!((surplus.status, surplus.header("connection")), (503, Some("close")));
+    assert_eq!(surplus.outcome().unwrap_err().kind, "ServiceUnavailable");
+
+    let retries = RetryConfig::standard().with_max_attempts(20);
+    let config =
+        db.sdk_config().retry_config(retries.with_initial_backoff(Duration::from_millis(20)));
+    let client = aws_sdk_dynamodb::Client::from_conf(config.build());
+    let leave = async {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        drop(occupant);
+    };
+    let (listed, ()) = tokio::join!(client.list_tables().send(), leave);
+    assert!(listed.unwrap().table_names().is_empty());
+}
+
+#[tokio::test]
+async fn too_many_or_too_large_headers_are_refused() {
+    let db = limited(Limits::default()).await;
+    for headers in ["a: b\r\n".repeat(101), format!("a: {}\r\n", "b".repeat(33 << 10))] {
+        let mut stream =
+            connect_and_send(&db, &format!("GET /health HTTP/1.1\r\n{headers}\r\n")).await;
+        assert_eq!(status(&mut stream).await, 431);
+    }
+}
+
+#[tokio::test]
+async fn body_announced_as_too_large_is_refused_before_it_is_sent() {
+    let db = limited(Limits::default()).await;
+    assert_eq!(status(&mut connect_and_send(&db, &head("PutItem", 1 << 40)).await).await, 413);
+}
+
+#[tokio::test]
+async fn client_that_stalls_at_any_point_is_disconnected() {
+    let db =
+        limited(Limits { client_timeout: Duration::from_millis(200), ..Limits::default() }).await;
+    let request = head("ListTables", 2) + "{}";
+    for sent in [0, 20, request.len() - 1, request.len()] {
+        let mut stream = connect_and_send(&db, &request[..sent]).await;
+        let mut reply = Vec::new();
+        let closed = tokio::time::timeout(Duration::from_secs(30), stream.read_to_end(&mut reply));
+        assert!(closed.await.is_ok(), "still open after {sent} bytes");
+    }
+}
+
+#[tokio::test]
+async fn large_requests_beyond_the_budget_are_told_to_retry_while_small_ones_are_served() {
+    let db = limited(Limits { bytes_in_flight: 100_000, ..Limits::default() }).await;
+    let large = "{}".to_owned() + &" ".repeat(60_000);
+    let unfinished = connect_and_send(&db, &(head("ListTables", 70_000) + &large)).await;
+    wait_for_metric(&db, "sparsedb_bytes_in_flight 60002").await;
+
+    assert_eq!(db.send(Endpoint::post("ListTables"), large.clone()).await.status, 503);
+    db.ok("ListTables", json!({})).await;
+
+    drop(unfinished);
+    wait_for_metric(&db, "sparsedb_bytes_in_flight 0").await;
+    assert_eq!(db.send(Endpoint::post("ListTables"), large).await.status, 200);
+}
+
+#[tokio::test]
+async fn client_that_leaves_midway_stores_nothing_and_holds_no_lock() {
+    let db = limited(Limits::default()).await;
+    db.create_table("Orders", "id").await;
+    let put = json!({ "TableName": "Orders", "Item": { "id": { "S": "1" } } });
+    let body = put.to_string();
+    // What arrives is a whole request but for the one byte more that it promised.
+    let mut stream = connect_and_send(&db, &(head("PutItem", body.len() + 1) + &body)).await;
+    stream.shutdown().await.unwrap();
+    assert_eq!(status(&mut stream).await, 400);
+    assert_eq!(db.ok("Scan", json!({ "TableName": "Orders" })).await["Count"], 0);
+
+    for _ in 0..20 {
+        drop(connect_and_send(&db, &(head("PutItem", body.len()) + &body)).await);
+    }
+    db.ok("PutItem", put).await;
+    assert_eq!(db.ok("Scan", json!({ "TableName": "Orders" })).await["Count"], 1);
+}
