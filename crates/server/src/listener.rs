@@ -86,13 +86,13 @@ impl Listener {
         format!("{scheme}://{address}")
     }
 
-    /// Answers requests and runs the engine's background work until `stop` completes. Then it
+    /// Answers requests and runs the background work until `stop` completes. Then it
     /// closes the port and finishes the requests in flight. Dropping the future stops at once.
     pub async fn serve(self, api: Api, stop: impl Future<Output = ()>) {
         let Self { socket, settings, .. } = self;
         let limits = settings.limits;
         let mut background = JoinSet::new();
-        background.spawn(api.engine().clone().run_background());
+        background.spawn(api.clone().run_background());
 
         let site = Arc::new(Site::new(api, settings));
         let (stopping, watcher) = watch::channel(());

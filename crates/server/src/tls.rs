@@ -34,6 +34,7 @@ impl Tls {
             .filter(|chain| !chain.is_empty())
             .ok_or(TlsError::Certificate)?;
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| TlsError::Key)?;
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
