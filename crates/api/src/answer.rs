@@ -35,7 +35,7 @@ pub(crate) struct Answer(pub(crate) Vec<u8>);
 impl Answer {
     /// An object whose members `write` writes.
     pub(crate) fn object(write: impl FnOnce(&mut Writer)) -> Self {
-        let mut out = Writer(Vec::with_capacity(512));
+        let mut out = Writer::with_capacity(512);
         out.object(write);
         Self(out.0)
     }
@@ -52,6 +52,10 @@ impl Answer {
 pub(crate) struct Writer(Vec<u8>);
 
 impl Writer {
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self(Vec::with_capacity(bytes))
+    }
+
     /// The buffer, ready for exactly one JSON value to be appended.
     pub(crate) fn raw(&mut self) -> &mut Vec<u8> {
         // No complete value ends in one of these bytes.
@@ -59,6 +63,11 @@ impl Writer {
             self.0.push(b',');
         }
         &mut self.0
+    }
+
+    /// Ends an object or a list that was begun through [`raw`](Self::raw).
+    pub(crate) fn close(&mut self, bracket: u8) {
+        self.0.push(bracket);
     }
 
     /// Starts a member of the object being written. Its value must come next.

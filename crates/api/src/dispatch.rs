@@ -19,7 +19,7 @@ const TABLES: &str = "DynamoDB_20120810";
 const STREAMS: &str = "DynamoDBStreams_20120810";
 
 /// Each family with the service that its targets begin with. The busiest come first.
-const FAMILIES: &[(&str, &[Operation])] = &[(TABLES, &[]), (STREAMS, &[])];
+const FAMILIES: &[(&str, &[Operation])] = &[(TABLES, crate::items::OPERATIONS), (STREAMS, &[])];
 
 /// One operation of the API.
 pub(crate) struct Operation {

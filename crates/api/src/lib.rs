@@ -20,6 +20,7 @@ mod capacity;
 mod costs;
 mod dispatch;
 mod error;
+mod items;
 mod request;
 mod wording;
 

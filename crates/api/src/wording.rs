@@ -4,7 +4,7 @@
 //! first, and leaves the rest to `?`.
 
 use sparsedb_engine::{Access, Error as Cause, ThrottleCause, Throttled};
-use sparsedb_lang::UpdateError;
+use sparsedb_lang::{ExpressionError, UpdateError};
 use sparsedb_model::{KeyFault, KeyProblem, KeyType, NumberError};
 
 use crate::error::{Error, ErrorKind};
@@ -92,6 +92,12 @@ fn unworded(cause: &Cause) -> Error {
         initial.make_ascii_uppercase();
     }
     Error::new(kind, message)
+}
+
+impl From<ExpressionError> for Error {
+    fn from(cause: ExpressionError) -> Self {
+        Self::validation(cause.to_string())
+    }
 }
 
 impl From<UpdateError> for Error {

@@ -7,6 +7,7 @@
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::error::{Error, Result};
 
@@ -149,6 +150,10 @@ impl<'a> Json<'a> {
         if let Node::Flag(flag) = self.node() { Some(flag) } else { None }
     }
 
+    pub(crate) fn is_true(self) -> bool {
+        self.flag() == Some(true)
+    }
+
     /// DynamoDB drops the fraction of a number that should have been whole.
     pub(crate) fn integer(self) -> Option<i64> {
         match self.node() {
@@ -160,6 +165,23 @@ impl<'a> Json<'a> {
 
     pub(crate) fn number(self) -> Option<f64> {
         if let View::Number(number) = self.view() { Some(number) } else { None }
+    }
+
+    /// A hash that ignores spacing, nulls and the order of members. Idempotency tokens store it.
+    pub(crate) fn fingerprint(self) -> u64 {
+        let chain = |seed, json: Self| xxh3_64_with_seed(&json.fingerprint().to_le_bytes(), seed);
+        match self.view() {
+            View::Absent | View::TooDeep => 0,
+            View::Flag(flag) => 1 + u64::from(flag),
+            View::Number(number) => number.to_bits(),
+            View::Text(text) => xxh3_64(text.as_bytes()),
+            View::List => self.elements().fold(3, chain),
+            View::Object => self
+                .members()
+                .filter(|(_, json)| json.is_present())
+                .map(|(name, json)| chain(xxh3_64(name.as_bytes()), json))
+                .fold(4, u64::wrapping_add),
+        }
     }
 
     /// How many elements a list has, or members an object.

@@ -8,5 +8,5 @@ mod types;
 mod values;
 
 pub(crate) use json::{Document, Json};
-pub(crate) use shape::{INDEX_NAME, Pattern, Phrase, Shape, TABLE_NAME, table_name};
+pub(crate) use shape::{INDEX_NAME, Pattern, Phrase, Shape, TABLE_NAME, given_table, table_name};
 pub(crate) use values::{Decoder, Dialect};

@@ -89,6 +89,11 @@ pub(crate) fn table_name(text: &str) -> &str {
     }
 }
 
+/// The member `TableName` as it was given, which is also how a reply names the table.
+pub(crate) fn given_table(request: Json<'_>) -> &str {
+    request.get("TableName").text().unwrap_or_default()
+}
+
 impl Shape {
     pub(crate) const FLAG: Self = Self::of(Kind::Flag);
     pub(crate) const INTEGER: Self = Self::of(Kind::Integer);
@@ -158,6 +163,10 @@ impl Shape {
     /// Checks a request's JSON types and then its limits.
     pub(crate) fn check(&self, request: Json) -> Result<()> {
         types::check(self, request)?;
+        self.check_limits(request)
+    }
+
+    pub(crate) fn check_limits(&self, request: Json) -> Result<()> {
         limits::check(self, request)
     }
 }

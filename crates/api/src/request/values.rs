@@ -115,8 +115,8 @@ impl Decoder {
             Kind::S => self.text(json).map(Value::S),
             Kind::N => self.number(json).map(Value::N),
             Kind::B => self.binary(json).map(Value::B),
-            Kind::Bool => self.spend(1).map(|()| Value::Bool(json.flag() == Some(true))),
-            Kind::Null if json.flag() == Some(true) => self.spend(1).map(|()| Value::Null),
+            Kind::Bool => self.spend(1).map(|()| Value::Bool(json.is_true())),
+            Kind::Null if json.is_true() => self.spend(1).map(|()| Value::Null),
             Kind::Null => {
                 Err(Error::invalid("Null attribute value types must have the value of true"))
             }

@@ -1,0 +1,207 @@
+//! What a request says about conditions, updates and projections, lowered to `lang`'s trees.
+//!
+//! Each [`Clause`] can be written as an expression or with an older parameter, and one request
+//! must keep to one way. Nothing after this module knows which it was.
+
+use sparsedb_lang::{Condition, KeyTerms, Placeholders, Projection, Update};
+
+use super::legacy;
+use crate::error::{Error, Result};
+use crate::request::{Decoder, Dialect, Json};
+
+const NAMES: &str = "ExpressionAttributeNames";
+const VALUES: &str = "ExpressionAttributeValues";
+const JOINER: &str = "ConditionalOperator";
+const MAX_PLACEHOLDER_BYTES: usize = 255;
+
+/// Something that an operation lets a request say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Clause {
+    Update,
+    Condition,
+    Projection,
+    QueryFilter,
+    ScanFilter,
+    Key,
+}
+
+impl Clause {
+    /// In the order in which DynamoDB parses them.
+    const ALL: [Self; 6] = [
+        Self::Update,
+        Self::Condition,
+        Self::Key,
+        Self::QueryFilter,
+        Self::ScanFilter,
+        Self::Projection,
+    ];
+
+    fn expression(self) -> &'static str {
+        match self {
+            Self::Update => "UpdateExpression",
+            Self::Condition => "ConditionExpression",
+            Self::Projection => "ProjectionExpression",
+            Self::QueryFilter | Self::ScanFilter => "FilterExpression",
+            Self::Key => "KeyConditionExpression",
+        }
+    }
+
+    fn legacy(self) -> &'static [&'static str] {
+        match self {
+            Self::Update => &["AttributeUpdates"],
+            Self::Condition => &["Expected", JOINER],
+            Self::Projection => &["AttributesToGet"],
+            Self::QueryFilter => &["QueryFilter", JOINER],
+            Self::ScanFilter => &["ScanFilter", JOINER],
+            Self::Key => &["KeyConditions"],
+        }
+    }
+}
+
+/// The clauses that a request has.
+#[derive(Default)]
+pub(super) struct Clauses {
+    /// A write's condition or a read's filter.
+    pub(super) condition: Option<Condition>,
+    pub(super) update: Option<Update>,
+    pub(super) projection: Option<Projection>,
+    pub(super) key: Option<KeyTerms>,
+}
+
+impl Clauses {
+    /// Reads the `accepted` clauses, written either way.
+    pub(super) fn read(request: Json, accepted: &[Clause], values: &mut Decoder) -> Result<Self> {
+        check_one_way([request], accepted)?;
+        let mut clauses = Self::from_expressions(request, accepted, values)?;
+        let joiner = request.get(JOINER).text();
+        for clause in accepted {
+            let json = request.get(clause.legacy()[0]);
+            match clause {
+                _ if request.get(clause.expression()).is_present() => {}
+                Clause::Condition => clauses.condition = legacy::expected(json, joiner, values)?,
+                Clause::QueryFilter | Clause::ScanFilter => {
+                    clauses.condition = legacy::filter(json, joiner, values)?;
+                }
+                _ if !json.is_present() => {}
+                Clause::Update => clauses.update = Some(legacy::updates(json, values)?),
+                Clause::Projection => clauses.projection = Some(legacy::projection(json)?),
+                Clause::Key => clauses.key = Some(legacy::key(json, values)?),
+            }
+        }
+        Ok(clauses)
+    }
+
+    /// Reads the `accepted` clauses of a transaction's action, which has only expressions.
+    pub(super) fn from_expressions(
+        request: Json,
+        accepted: &[Clause],
+        values: &mut Decoder,
+    ) -> Result<Self> {
+        let text = |clause: Clause| request.get(clause.expression()).text();
+        let takes_values = accepted != [Clause::Projection];
+        let maps =
+            [request.get(NAMES).present(), request.get(VALUES).present().filter(|_| takes_values)];
+        let mut clauses = Self::default();
+        if accepted.iter().all(|clause| text(*clause).is_none()) {
+            return match maps {
+                [None, None] => Ok(clauses),
+                [Some(_), _] => Err(needless(NAMES)),
+                [None, Some(_)] => Err(needless(VALUES)),
+            };
+        }
+        let mut placeholders = placeholders(maps, values)?;
+        for clause in Clause::ALL.into_iter().filter(|clause| accepted.contains(clause)) {
+            let Some(text) = text(clause) else { continue };
+            match clause {
+                Clause::Update => clauses.update = Some(placeholders.update(text)?),
+                Clause::Condition => clauses.condition = Some(placeholders.condition(text)?),
+                Clause::Projection => clauses.projection = Some(placeholders.projection(text)?),
+                Clause::QueryFilter | Clause::ScanFilter => {
+                    clauses.condition = Some(placeholders.filter(text)?);
+                }
+                Clause::Key => clauses.key = Some(placeholders.key_condition(text)?),
+            }
+        }
+        placeholders.finish()?;
+        Ok(clauses)
+    }
+}
+
+/// Refuses requests that, taken together, have both expressions and older parameters.
+pub(super) fn check_one_way<'a>(
+    requests: impl IntoIterator<Item = Json<'a>, IntoIter: Clone>,
+    accepted: &[Clause],
+) -> Result<()> {
+    let requests = requests.into_iter();
+    let used = |name: &&str| requests.clone().any(|request| request.get(name).is_present());
+    let legacy = accepted.iter().flat_map(|clause| clause.legacy()).copied();
+    let legacy: Vec<_> = legacy.filter(used).collect();
+    if legacy.is_empty() {
+        return Ok(());
+    }
+    let expressions: Vec<_> =
+        accepted.iter().map(|clause| clause.expression()).filter(used).collect();
+    if expressions.is_empty() {
+        return Ok(());
+    }
+    Err(Error::validation(format!(
+        "Can not use both expression and non-expression parameters in the same request: \
+         Non-expression parameters: {{{}}} Expression parameters: {{{}}}",
+        legacy.join(", "),
+        expressions.join(", ")
+    )))
+}
+
+fn needless(map: &str) -> Error {
+    Error::validation(format!("{map} can only be specified when using expressions"))
+}
+
+fn placeholders([names, values]: [Option<Json>; 2], decoder: &mut Decoder) -> Result<Placeholders> {
+    let names = substitutions(names, NAMES, '#', |json| {
+        let name = json.text().filter(|name| !name.is_empty());
+        let name = name.ok_or_else(|| Error::validation("Empty attribute name"));
+        (name.and_then(|name| decoder.spend(name.len()).map(|()| name.to_owned())), true)
+    })?;
+    let values = substitutions(values, VALUES, ':', |json| {
+        (decoder.decode(json), decoder.dialect() == Dialect::Older)
+    })?;
+    Ok(Placeholders::new(names, values))
+}
+
+/// Reads one of the two maps. `read` also says whether its error should name the key.
+fn substitutions<T>(
+    json: Option<Json>,
+    map: &str,
+    sigil: char,
+    mut read: impl FnMut(Json) -> (Result<T>, bool),
+) -> Result<Vec<(String, T)>> {
+    let Some(json) = json else { return Ok(Vec::new()) };
+    if json.len() == 0 {
+        return Err(Error::validation(format!("{map} must not be empty")));
+    }
+    let substitution = |(key, json): (&str, Json)| {
+        check_key(key, sigil)
+            .map_err(|cause| Error::validation(format!("{map} contains invalid key: {cause}")))?;
+        match read(json) {
+            (Ok(value), _) => Ok((key.to_owned(), value)),
+            (Err(error), false) => Err(error),
+            (Err(error), true) => Err(error
+                .within(&format!("{map} contains invalid value: "), &format!(" for key {key}"))),
+        }
+    };
+    json.members().map(substitution).collect()
+}
+
+fn check_key(key: &str, sigil: char) -> Result<(), String> {
+    let word = |rest: &str| {
+        !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    match key.len() {
+        0 => Err("The expression attribute map contains an empty key".into()),
+        len if len > MAX_PLACEHOLDER_BYTES => Err(format!(
+            "The expression attribute map contains a key that is too long; size of key: {len}"
+        )),
+        _ if key.strip_prefix(sigil).is_some_and(word) => Ok(()),
+        _ => Err(format!("Syntax error; key: \"{key}\"")),
+    }
+}

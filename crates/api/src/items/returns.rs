@@ -1,0 +1,131 @@
+//! The parts of a reply that a request chooses: projections, `ReturnValues` and collection sizes.
+
+use std::sync::Arc;
+
+use sparsedb_engine::{Action, Table, Write, Written};
+use sparsedb_lang::Projection;
+use sparsedb_model::{ItemRef, Scope, StoredItem};
+
+use crate::answer::Writer;
+use crate::call::Call;
+use crate::error::Result;
+use crate::request::Json;
+
+/// Writes an item, or the parts of it that were asked for.
+pub(super) fn write_item(out: &mut Writer, item: ItemRef<'_>, projection: Option<&Projection>) {
+    match projection {
+        Some(projection) => out.item(projection.project(item).view()),
+        None => out.item(item),
+    }
+}
+
+/// Whether a write that fails its condition should return the stored item.
+pub(super) fn returns_item_on_failure(request: Json) -> bool {
+    request.get(super::shapes::RETURN_ON_FAILURE.0).text() == Some("ALL_OLD")
+}
+
+/// What `ReturnValues` asks for.
+pub(super) struct ReturnValues {
+    old: bool,
+    /// The paths that an update writes, if only those are wanted.
+    updated: Option<Projection>,
+}
+
+impl ReturnValues {
+    pub(super) fn of(request: Json, action: &Action) -> Option<Self> {
+        let (extent, age) = request.get("ReturnValues").text()?.split_once('_')?;
+        let updated = match action {
+            Action::Update(_, update) if extent == "UPDATED" => {
+                Some(Projection(update.paths().cloned().collect()))
+            }
+            _ => None,
+        };
+        Some(Self { old: age == "OLD", updated })
+    }
+
+    /// Writes the member `Attributes`, unless it would be empty.
+    pub(super) fn write(&self, out: &mut Writer, written: &Written) {
+        let Some(item) = (if self.old { &written.old } else { &written.new }) else { return };
+        let projected = self.updated.as_ref().map(|paths| paths.project(item.view()));
+        let item = projected.as_ref().unwrap_or(item).view();
+        if item != ItemRef::EMPTY {
+            out.member("Attributes").item(item);
+        }
+    }
+}
+
+/// The item collections that a request's writes touch, for `ReturnItemCollectionMetrics`. Only a
+/// table with a local index has collections.
+pub(super) struct Collections<'a> {
+    wanted: bool,
+    touched: Vec<Collection<'a>>,
+}
+
+struct Collection<'a> {
+    /// The table's name or ARN, as the request gave it.
+    given: &'a str,
+    table: Arc<Table>,
+    key: StoredItem,
+    gigabytes: u64,
+}
+
+impl<'a> Collections<'a> {
+    pub(super) fn of(request: Json) -> Self {
+        let wanted = request.get("ReturnItemCollectionMetrics").text() == Some("SIZE");
+        Self { wanted, touched: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, given: &'a str, write: &Write) {
+        let mut indexes = write.table.indexes().iter();
+        if !self.wanted || !indexes.any(|index| index.definition().scope == Scope::Local) {
+            return;
+        }
+        let (Action::Put(item) | Action::Update(item, _) | Action::Delete(item)) = &write.action
+        else {
+            return;
+        };
+        let partition = &write.table.key().partition[0].name;
+        let key = StoredItem::new(item).view().select(|name| name == partition.as_bytes());
+        if !self.touched.iter().any(|other| other.given == given && other.key == key) {
+            self.touched.push(Collection { given, table: write.table.clone(), key, gigabytes: 0 });
+        }
+    }
+
+    /// Measures the collections, once the writes are done.
+    pub(super) async fn measure(&mut self, call: &Call<'_>) -> Result<()> {
+        for Collection { table, key, gigabytes, .. } in &mut self.touched {
+            *gigabytes = call.engine().collection_gigabytes(table, key.view()).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes the member `ItemCollectionMetrics` of a single write.
+    pub(super) fn write(&self, out: &mut Writer) {
+        if let Some(collection) = self.touched.first() {
+            collection.write(out.member("ItemCollectionMetrics"));
+        }
+    }
+
+    /// Writes the member `ItemCollectionMetrics` of a batch or a transaction.
+    pub(super) fn write_all(mut self, out: &mut Writer) {
+        if self.touched.is_empty() {
+            return;
+        }
+        self.touched.sort_by_key(|collection| collection.given);
+        out.member("ItemCollectionMetrics").object(|out| {
+            for table in self.touched.chunk_by(|a, b| a.given == b.given) {
+                out.member(table[0].given).list(table, |out, collection| collection.write(out));
+            }
+        });
+    }
+}
+
+impl Collection<'_> {
+    fn write(&self, out: &mut Writer) {
+        out.object(|out| {
+            out.member("ItemCollectionKey").item(self.key.view());
+            let low = self.gigabytes as f64;
+            out.member("SizeEstimateRangeGB").json(&[low, low + 1.0]);
+        });
+    }
+}
