@@ -293,7 +293,7 @@ pub enum StatementError {
     UnknownFunction(String, Position),
     #[error("Unsupported data type: {what} under key {under} at {at}")]
     NotAValue { what: String, under: String, at: Position },
-    #[error("{} under {}", unfit_number(*.0), .1)]
+    #[error("{} under {}", number_problem(*.0), .1)]
     Number(NumberError, String),
     #[error("Empty bags are not supported")]
     EmptyBag,
@@ -378,7 +378,8 @@ pub enum Malformed {
     Expected(&'static str),
 }
 
-fn unfit_number(error: NumberError) -> &'static str {
+/// What DynamoDB says of a number that it cannot hold.
+pub fn number_problem(error: NumberError) -> &'static str {
     match error {
         NumberError::Malformed => "The parameter cannot be converted to a numeric value",
         NumberError::TooPrecise => {

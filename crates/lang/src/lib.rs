@@ -16,13 +16,15 @@ mod update;
 mod words;
 
 pub use condition::{Comparator, Condition, Operand};
-pub use error::{ExpressionError, Fault, Malformed, Position, Role, StatementError};
+pub use error::{
+    ExpressionError, Fault, Malformed, Position, Role, StatementError, number_problem,
+};
 pub use expression::{ExpressionWriter, Placeholders};
 pub use key_terms::KeyTerms;
 pub use partiql::{
-    Change, Columns, CreateIndex, Edit, Include, IndexName, KeyList, Literal, Order, Quoted,
+    Change, Columns, CreateIndex, Edit, Include, IndexName, KeyList, Literal, Order, Plan, Quoted,
     Returning, Select, Statement, Take, ends_statement, parse_condition, parse_literal, parse_path,
-    parse_statement, split_script,
+    parse_statement, split_key, split_script,
 };
 pub use path::{Path, Step};
 pub use projection::Projection;

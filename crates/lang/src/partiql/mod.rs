@@ -5,12 +5,14 @@
 //! parameters bound. `plan` then decides, for a key schema, which keys a `WHERE` reads.
 
 mod amazon;
+mod branches;
 mod display;
 mod lexer;
 mod literal;
 mod lower;
 mod ours;
 mod parser;
+mod plan;
 mod script;
 mod statement;
 mod syntax;
@@ -19,6 +21,7 @@ use sparsedb_model::Value;
 
 pub use self::display::{KeyList, Literal, Quoted};
 use self::parser::{Dialect, Parser};
+pub use self::plan::{Plan, split_key};
 pub use self::script::{ends_statement, split_script};
 pub use self::statement::{
     Change, Columns, CreateIndex, Edit, Include, IndexName, Order, Returning, Select, Statement,

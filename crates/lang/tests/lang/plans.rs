@@ -1,0 +1,125 @@
+//! Which keys a `WHERE` reads.
+
+use sparsedb_lang::{Plan, Statement, StatementError, parse_statement};
+use sparsedb_model::{KeySchema, StoredItem};
+
+use crate::{check, item, schema};
+
+fn plan(clause: &str, schema: &KeySchema) -> Result<Plan, StatementError> {
+    match parse_statement(&format!("SELECT * FROM T {clause}"), &[])? {
+        Statement::Select(select) => select.plan(schema),
+        other => panic!("{other:?}"),
+    }
+}
+
+/// Every item whose `p` is `a` or `b`, whose `s` and `t` are `1` to `3`, and whose `x` is 0 or 1.
+fn items() -> Vec<StoredItem> {
+    let one = |n: usize| {
+        let (p, s, t, x) = (["a", "b"][n / 18], 1 + n / 6 % 3, 1 + n / 2 % 3, n % 2);
+        item(&format!("{{'p': '{p}', 's': '{s}', 't': '{t}', 'x': {x}}}"))
+    };
+    (0..36).map(one).collect()
+}
+
+/// Each range as the keys in it, and then the filter.
+fn describe(clause: &str) -> Result<String, StatementError> {
+    let schema = schema(&["p"], &["s"]);
+    let Plan { ranges, backwards, filter } = plan(clause, &schema)?;
+    let mut words = Vec::from_iter(ranges.is_none().then(|| "scan".to_owned()));
+    for range in ranges.iter().flatten().map(|keys| keys.key_range()) {
+        let keys = ["a1", "a2", "a3", "b1", "b2", "b3"].into_iter().filter(|key| {
+            let key = item(&format!("{{'p': '{}', 's': '{}'}}", &key[..1], &key[1..]));
+            range.contains(&schema.encode(key.view()).expect("a key"))
+        });
+        words.push(format!("[{}]", keys.collect::<Vec<_>>().join(" ")));
+    }
+    words.extend(backwards.then(|| "backwards".to_owned()));
+    words.extend(filter.map(|filter| format!("where {filter}")));
+    Ok(format!("read {}", words.join(" ")))
+}
+
+#[test]
+fn each_alternative_that_fixes_a_partition_is_one_range() {
+    let script = "
+        WHERE p = 'a' AND x = 1 => read [a1 a2 a3] where x = 1
+        WHERE p = 'a' AND s > '1' AND '3' > s => read [a2]
+        WHERE p = 'a' AND s > '3' AND s < '1' => read
+        WHERE p IN ['b', 'a'] AND (s > '2' OR s = '1') => read [b1] [b3] [a1] [a3]
+        WHERE p = 'a' AND s IN ['1', '3'] AND (x = 1 OR x = 2) => read [a1] [a3] where x = 1 OR x = 2
+        WHERE p = 'a' AND x = 1 OR p = 'a' AND x = 2 => read [a1 a2 a3] where ...
+        WHERE p = 'a' AND s <> '1' OR p = 'a' AND s = '2' => read [a1 a2 a3] where ...
+        WHERE p = true AND s >= '1' AND s <= '2' => read
+        WHERE p = 'a' OR x = 1 => read scan where p = 'a' OR x = 1
+        WHERE p > 'a' => read scan where p > 'a'
+        WHERE p = 'a' AND (s <= '2' OR s >= '2') => Overlapping conditions with range keys are not supported in where clause
+        WHERE p = 'a' AND (s = '1' OR x = 3) => Overlapping...
+        WHERE p IN ['a', 'a'] => Overlapping...
+        WHERE p = 1 => Key attribute's data type should match its data type in table's schema: Key p";
+    check(script, describe);
+}
+
+#[test]
+fn order_by_follows_the_key() {
+    let script = "
+        WHERE p = 'a' AND s IN ['1', '3'] ORDER BY s DESC => read [a3] [a1] backwards
+        WHERE p IN ['a', 'b'] AND s = '1' ORDER BY p DESC, s ASC => read [b1] [a1]
+        WHERE p IN ['a', 'b'] ORDER BY s => Must have hash key in ORDER BY clause...
+        WHERE p = 'a' ORDER BY x => Variable reference x in ORDER BY clause must be part of the primary key
+        WHERE x = 1 ORDER BY p => Must have at least one non-optional hash key condition...
+        ORDER BY p => Must have WHERE clause...";
+    check(script, describe);
+}
+
+#[test]
+fn alternatives_do_not_multiply_without_bound() {
+    let pairs = (0..200).map(|n| format!("(s = 's{n}' OR x = {n})")).collect::<Vec<_>>();
+    let outcome = describe(&format!("WHERE {} AND p = 'a'", pairs.join(" AND "))).unwrap();
+    assert!(outcome.starts_with("read [a1 a2 a3] where"), "{outcome}");
+    let partitions = |n| (0..n).map(|n| format!("'{n}'")).collect::<Vec<_>>().join(",");
+    assert!(describe(&format!("WHERE p IN [{}]", partitions(50))).is_ok());
+    let refused = describe(&format!("WHERE p IN [{}]", partitions(51)));
+    assert_eq!(refused, Err(StatementError::TooManyPartitions));
+}
+
+fn random_condition(random: &mut fastrand::Rng, depth: usize) -> String {
+    let (key, a, b) = (["s", "s", "t"][random.usize(..3)], random.u8(1..3), random.u8(2..5));
+    match random.u8(..if depth == 0 { 7 } else { 14 }) {
+        0 => format!("p = '{}'", random.char('a'..='b')),
+        1 => format!("x = {}", random.u8(..2)),
+        2 => format!("{key} IN ['{a}', '{b}']"),
+        3 => format!("{key} BETWEEN '{a}' AND '{b}'"),
+        4 => format!("begins_with({key}, '{a}')"),
+        5 | 6 => {
+            format!("{key} {} '{b}'", ["=", "=", "<>", "<", "<=", ">", ">="][random.usize(..7)])
+        }
+        7 => format!("NOT {}", random_condition(random, depth - 1)),
+        joint => {
+            let [a, b] = [(); 2].map(|()| random_condition(random, depth - 1));
+            format!("({a} {} {b})", if joint < 11 { "AND" } else { "OR" })
+        }
+    }
+}
+
+#[test]
+fn a_plan_finds_each_matching_item_once_and_no_other() {
+    let (mut random, items, mut planned) = (fastrand::Rng::with_seed(1), items(), 0);
+    for round in 0..1500 {
+        let schema = schema(&["p"], &["s", "t"][..round % 3]);
+        let partition = ["p = 'a'", "p IN ['a', 'b']"][round % 2];
+        let text = format!("{partition} AND {}", random_condition(&mut random, 3));
+        let Plan { ranges, filter, .. } = match plan(&format!("WHERE {text}"), &schema) {
+            Err(StatementError::Overlap) => continue,
+            plan => plan.unwrap(),
+        };
+        planned += 1;
+        let ranges: Vec<_> = ranges.unwrap().iter().map(|keys| keys.key_range()).collect();
+        let whole = crate::condition(&text);
+        for item in items.iter().map(StoredItem::view) {
+            let key = schema.encode(item).unwrap();
+            let passes = filter.as_ref().is_none_or(|filter| filter.holds(item));
+            let found = ranges.iter().filter(|range| passes && range.contains(&key)).count();
+            assert_eq!(found, usize::from(whole.holds(item)), "{text} on {item:?}");
+        }
+    }
+    assert!(planned > 1000);
+}
