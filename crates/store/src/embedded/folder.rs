@@ -54,7 +54,6 @@ impl Folder {
                 break;
             }
         }
-        self.view.write().tree = None;
         if let Err(error) = self.tree.close() {
             tracing::error!(%error, "the store did not close cleanly");
         }

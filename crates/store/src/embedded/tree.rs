@@ -208,7 +208,7 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 fn guarded<T>(call: impl FnOnce() -> std::result::Result<T, redb::Error>) -> Result<T> {
-    use redb::Error::{Backend, Io, PreviousIo};
+    use redb::Error::{Backend, DatabaseClosed, Io, PreviousIo};
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(Io(error)))
@@ -216,7 +216,7 @@ fn guarded<T>(call: impl FnOnce() -> std::result::Result<T, redb::Error>) -> Res
         {
             Err(damaged(error))
         }
-        Ok(Err(error @ (Io(_) | Backend(_) | PreviousIo))) => {
+        Ok(Err(error @ (Io(_) | Backend(_) | PreviousIo | DatabaseClosed))) => {
             Err(unavailable(format!("{FILE}: {error}")))
         }
         Ok(Err(error)) => Err(damaged(error)),

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender, TrySendError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -75,7 +75,7 @@ impl Writer {
 
         let progress = Arc::<Progress>::default();
         report(&progress.fault, tree.health());
-        let ((jobs, inbox), (wake, woken)) = (mpsc::channel(), mpsc::channel());
+        let ((jobs, inbox), (wake, woken)) = (mpsc::channel(), mpsc::sync_channel(1));
         let folder =
             Folder { tree, view: view.clone(), progress: progress.clone(), folded: meta.folded };
         let worker = Worker {
@@ -133,7 +133,7 @@ struct Worker {
     view: Arc<RwLock<View>>,
     progress: Arc<Progress>,
     fault: Arc<Mutex<Option<Error>>>,
-    wake: Sender<()>,
+    wake: SyncSender<()>,
     layer_limit: usize,
 }
 
@@ -189,7 +189,9 @@ impl Worker {
             if !waiting(self, &self.view.read_recursive()) {
                 return Ok(());
             }
-            self.wake.send(()).map_err(|_| stopped())?;
+            if self.wake.try_send(()) == Err(TrySendError::Disconnected(())) {
+                return Err(stopped());
+            }
             thread::sleep(Duration::from_millis(1));
         }
     }
@@ -220,7 +222,7 @@ impl Worker {
             view.frozen = Some(Arc::new(std::mem::take(&mut view.active)));
             view.skipped.store(0, Relaxed);
             self.journal.rotate();
-            self.wake.send(()).ok();
+            self.wake.try_send(()).ok();
         }
     }
 
