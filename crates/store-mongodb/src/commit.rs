@@ -11,6 +11,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use mongodb::ClientSession;
 use mongodb::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
 use mongodb::options::{Acknowledgment, ReadConcern, WriteConcern};
@@ -26,6 +27,8 @@ use crate::turns::Turns;
 const COMMAND_BYTES: usize = 4 << 20;
 /// So many statements run well within the time allowed to a command.
 const COMMAND_STATEMENTS: usize = 1000;
+/// Each hold waits for the transaction on its stripe, so many commands place them side by side.
+const HOLDS_IN_A_ROW: usize = 8;
 
 const WRITE_CONFLICT: i32 = 112;
 const TOO_LARGE_FOR_CACHE: i32 = 388;
@@ -67,10 +70,13 @@ pub async fn run(records: &Records, turns: &Turns, commit: Commit) -> Result<Out
 
 /// Holds only help a commit along, and lapse by themselves, so a failure here changes no outcome.
 async fn hold_fences(records: &Records, plan: &Plan, hold: bool, deadline: Deadline) {
-    for (mut command, _) in commands("update", plan.holds(hold)) {
+    let holds = plan.holds(hold);
+    let batches = holds.chunks(HOLDS_IN_A_ROW).flat_map(|few| commands("update", few.to_vec()));
+    let calls = batches.map(|(mut command, _)| {
         command.append("writeConcern", rawdoc! { "w": 1 });
-        let _ = deadline.call(records.clone().write_alone(command)).await;
-    }
+        deadline.call(records.clone().write_alone(command))
+    });
+    join_all(calls).await;
 }
 
 async fn attempt(
