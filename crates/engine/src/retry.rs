@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::{Error, Result};
 
 /// How long a request keeps trying before it tells its client to.
-const PATIENCE: Duration = Duration::from_secs(15);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
 const LONGEST_WAIT_MS: u64 = 32;
 
 pub(crate) struct Retry {

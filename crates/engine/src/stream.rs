@@ -148,8 +148,8 @@ impl Stream {
             old: old.filter(|_| shown(StreamView::OldImage)).cloned(),
             new: new.filter(|_| shown(StreamView::NewImage)).cloned(),
         };
-        let lane = (u64::from(partition_hash(key)) * u64::from(self.shards)) >> 32;
-        Write::Append { space: Space(self.space), lane: lane as u8, value: record.encode() }
+        let lane = partition_hash(key).to_be_bytes()[0] % self.shards;
+        Write::Append { space: Space(self.space), lane, value: record.encode() }
     }
 }
 

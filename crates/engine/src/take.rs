@@ -69,7 +69,7 @@ impl Engine {
             return Err(Error::KeyUpdated(path.attribute.clone()));
         }
         let partition = take.keys.partition_prefix();
-        let _turn = self.locks.lock([(take.index.space(), &partition[..])]).await;
+        let _turn = self.locks.lock([(take.index.space(), &partition[..])]).await?;
         let mut retry = Retry::new();
         loop {
             let (head, mut taken) = self.head(take).await?;

@@ -105,7 +105,8 @@ pub trait Store: Send + Sync + 'static {
     /// is now gone, with its tally and fence. The caller repeats this until then.
     async fn clear(&self, space: Space) -> Result<bool>;
 
-    /// How many lanes a log needs so that appends to it seldom contend. At least one.
+    /// How many lanes a log needs so that appends to it seldom contend. At least one. An append
+    /// is cheapest in the lane given by the first byte of the commit's key, modulo this.
     fn log_lanes(&self) -> u8;
 
     /// Fails while the store cannot take writes.

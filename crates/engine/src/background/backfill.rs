@@ -86,18 +86,19 @@ impl Engine {
         Ok(f64::from(hash) / 2f64.powi(32))
     }
 
-    /// Gives each table's backfills a turn, and returns whether there were any.
-    pub(super) async fn backfill(&self, lease: &mut Lease) -> Result<bool> {
+    /// Gives each table's backfills a turn, and returns whether there were any. The size of a
+    /// batch outlasts a turn, which one slow batch can fill.
+    pub(super) async fn backfill(&self, lease: &mut Lease, batch: &mut usize) -> Result<bool> {
         let mut tables = self.all_tables().await?;
         tables.retain(|table| table.has_backfills());
         for table in &tables {
-            let (turn, mut batch) = (Instant::now(), BATCH_ROWS);
+            let turn = Instant::now();
             while turn.elapsed() < TURN {
                 let step = Instant::now();
                 if !lease.hold(self).await? {
                     return Ok(false);
                 }
-                if !self.backfill_step(table, &mut batch).await? {
+                if !self.backfill_step(table, batch).await? {
                     break;
                 }
                 // Resting as long as it worked leaves requests half of the store at least.
@@ -120,7 +121,7 @@ impl Engine {
         }
     }
 
-    /// Tries one batch, and returns whether there was one. After a conflict the next is smaller.
+    /// Tries one batch, and returns whether there was one. If it fails the next is smaller.
     async fn backfill_step(&self, table: &Table, batch: &mut usize) -> Result<bool> {
         let table = match self.refresh(table).await {
             Err(Error::TableNotFound(_)) => return Ok(false),
@@ -139,14 +140,15 @@ impl Engine {
 
         // An item that has no entry now gets one only through a write, which stores it itself.
         rows.retain(|row| job.entry(&row.key, &row.value).is_some());
-        let _turn = self.locks.lock(rows.iter().map(|row| (source, &row.key[..]))).await;
+        let _turn = self.locks.lock(rows.iter().map(|row| (source, &row.key[..]))).await?;
         let mut stage = self.stage_missing(&table, job, &rows).await?;
         stage.expect_schema(&table);
         let commit = stage.finish();
         edit.commit.checks.extend(commit.checks);
         edit.commit.writes.extend(commit.writes);
-        *batch = if edit.commit().await? { BATCH_ROWS.min(*batch * 2) } else { batch.div_ceil(4) };
-        Ok(true)
+        let landed = edit.commit().await;
+        *batch = if landed == Ok(true) { BATCH_ROWS.min(*batch * 2) } else { batch.div_ceil(4) };
+        landed.map(|_| true)
     }
 
     /// Reads the rows again, now that this server's writers wait, and stages the entries that

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
 use self::lease::Lease;
+use crate::rows::BATCH_ROWS;
 use crate::{Engine, Result};
 
 /// How often an idle server looks for work that another left, or that has come due.
@@ -36,14 +37,15 @@ impl Engine {
     }
 
     pub(crate) async fn finish_backfills(&self) -> Result<()> {
-        while self.backfill(&mut Lease::ignored()).await? {}
+        let mut batch = BATCH_ROWS;
+        while self.backfill(&mut Lease::ignored(), &mut batch).await? {}
         Ok(())
     }
 
     async fn keep_backfilling(&self) {
-        let mut lease = Lease::new("backfill");
+        let (mut lease, mut batch) = (Lease::new("backfill"), BATCH_ROWS);
         loop {
-            if !busy("backfill", self.backfill(&mut lease).await) {
+            if !busy("backfill", self.backfill(&mut lease, &mut batch).await) {
                 timeout(POLL, self.schema_changed.notified()).await.ok();
             }
         }

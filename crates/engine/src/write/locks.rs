@@ -9,6 +9,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sparsedb_store::Space;
 use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
+use tokio::time::{Instant, timeout_at};
+
+use crate::retry::PATIENCE;
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Locks {
@@ -25,24 +29,27 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Locks {
-    /// Waits for every key. All callers take keys in one order, so none can deadlock.
+    /// Waits for every key. All callers take keys in one order, so none can deadlock. The wait
+    /// is bounded, since on a failing store each writer ahead may take its time to give up.
     pub(crate) fn lock<'k>(
         &self,
         keys: impl IntoIterator<Item = (Space, &'k [u8])>,
-    ) -> impl Future<Output = Turn<'_>> {
+    ) -> impl Future<Output = Result<Turn<'_>>> {
         let mut keys: Vec<_> = keys.into_iter().map(|key| self.hasher.hash_one(key)).collect();
         keys.sort_unstable();
         keys.dedup();
         self.wait_for(keys)
     }
 
-    async fn wait_for(&self, keys: Vec<u64>) -> Turn<'_> {
+    async fn wait_for(&self, keys: Vec<u64>) -> Result<Turn<'_>> {
         let mut turn = Turn { locks: self, held: Vec::with_capacity(keys.len()), keys };
+        let deadline = Instant::now() + PATIENCE;
         for key in &turn.keys {
             let queue = self.queues.lock().entry(*key).or_default().clone();
-            turn.held.push(queue.lock_owned().await);
+            let held = timeout_at(deadline, queue.lock_owned()).await;
+            turn.held.push(held.map_err(|_| Error::Contended)?);
         }
-        turn
+        Ok(turn)
     }
 }
 

@@ -117,7 +117,7 @@ impl Engine {
     ) -> Result<Option<Vec<Result<Written>>>> {
         let mut writes = writes.into_iter().map(Prepared::new).collect::<Result<Vec<_>>>()?;
         plan::refuse_duplicates(&writes)?;
-        let _turn = self.locks.lock(writes.iter().map(Prepared::address)).await;
+        let _turn = self.locks.lock(writes.iter().map(Prepared::address)).await?;
         let mut retry = Retry::new();
         loop {
             // The token is read with the items, so that a twin of this request on another server
