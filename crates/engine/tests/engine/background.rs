@@ -1,0 +1,108 @@
+//! TTL, trimming, dropped spaces and leases, on a clock that the tests move.
+
+use std::time::Duration;
+
+use sparsedb_engine::{Action, Error, Event, StreamView, TableDefinition};
+use sparsedb_model::Value;
+
+use crate::support::{Db, indexed_table, item, open, open_index, plain_table};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+fn streamed(table: TableDefinition) -> TableDefinition {
+    TableDefinition { stream: Some(StreamView::NewAndOldImages), ..table }
+}
+
+fn expires_in(db: &Db, seconds: i64) -> (&'static str, Value) {
+    ("ttl", (db.clock.now().0 as i64 / 1000 + seconds).into())
+}
+
+#[tokio::test]
+async fn ttl_deletes_just_the_due_items_without_scanning_the_table() {
+    let db = Db::new(streamed(indexed_table())).await;
+    db.fill(200, &[]).await;
+    db.put(0, &[expires_in(&db, 10), ("open", "YES".into())]).await;
+    db.alter(|table| table.ttl_attribute = Some("ttl".into())).await;
+    db.put(1, &[expires_in(&db, 10)]).await;
+    db.put(1, &[expires_in(&db, 1000)]).await;
+    db.put(2, &[("ttl", "1".into())]).await;
+    let ancient = db.put(3, &[expires_in(&db, -6 * 365 * 86_400)]).await;
+    assert_eq!(ancient.bill.total(), 1.0);
+    db.engine.catch_up().await.unwrap();
+
+    let stream = db.engine.streams(Some("T")).await.unwrap().remove(0);
+    let end = db.engine.shard_end(&stream, 0).await.unwrap();
+    db.clock.advance(Duration::from_secs(10));
+    db.store.take_counts();
+    db.engine.catch_up().await.unwrap();
+    assert!(db.store.take_counts().values().all(|counts| counts.visited < 10));
+    assert_eq!(db.ids(None).await, (1..200).collect::<Vec<_>>());
+    assert!(db.ids(Some("Open")).await.is_empty());
+    let records = db.engine.stream_records(&stream, 0, end, 10).await.unwrap();
+    assert_eq!(records.iter().map(|record| record.event).collect::<Vec<_>>(), [Event::Expire]);
+}
+
+#[tokio::test]
+async fn a_stream_skips_writes_that_change_nothing_and_is_trimmed_after_a_day() {
+    let db = Db::new(streamed(plain_table())).await;
+    let stream = db.engine.streams(None).await.unwrap().remove(0);
+    db.put(1, &[]).await;
+    db.put(1, &[]).await;
+    db.write(Action::Delete(item(2, &[]))).await.unwrap();
+    db.put(1, &open()).await;
+    let events = async |from| {
+        let records = db.engine.stream_records(&stream, 0, from, 10).await?;
+        Ok::<Vec<_>, Error>(records.iter().map(|record| record.event).collect())
+    };
+    assert_eq!(events(1).await.unwrap(), [Event::Insert, Event::Modify]);
+
+    db.clock.advance(DAY);
+    db.engine.catch_up().await.unwrap();
+    db.write(Action::Delete(item(1, &[]))).await.unwrap();
+    assert_eq!(events(1).await, Err(Error::Trimmed));
+    assert_eq!(db.engine.shard_start(&stream, 0).await, Ok(3));
+    assert_eq!(events(3).await.unwrap(), [Event::Remove]);
+
+    db.engine.delete_table("T").await.unwrap();
+    assert!(db.engine.stream("T", stream.created).await.unwrap().closed.is_some());
+    db.clock.advance(DAY);
+    assert_eq!(db.engine.stream("T", stream.created).await.err(), Some(Error::StreamNotFound));
+}
+
+#[tokio::test]
+async fn dropping_an_index_frees_its_space() {
+    let db = Db::new(indexed_table()).await;
+    db.fill(50, &open()).await;
+    let before = db.table().await;
+    let size = async || db.engine.index_size(before.index("Open").unwrap()).await.unwrap().items;
+    assert_eq!(size().await, 50);
+    db.alter(|table| table.indexes.clear()).await;
+    db.clock.advance(Duration::from_secs(5));
+    db.engine.catch_up().await.unwrap();
+    assert_eq!(size().await, 0);
+}
+
+#[tokio::test]
+async fn another_server_takes_over_a_build_where_a_dead_one_stopped() {
+    let db = Db::new(plain_table()).await;
+    db.fill(3000, &open()).await;
+    db.alter(|table| table.indexes.push(open_index())).await;
+    let progress = async || db.engine.build_progress(&db.table().await.indexes()[0]).await.unwrap();
+
+    let first = tokio::spawn(db.engine.clone().run_background());
+    while progress().await == 0.0 {
+        tokio::task::yield_now().await;
+    }
+    first.abort();
+    assert!(progress().await < 1.0);
+
+    db.store.take_counts();
+    let second = tokio::spawn(db.peer().await.engine.run_background());
+    while progress().await < 1.0 {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    second.abort();
+    assert!(db.store.take_counts().values().all(|counts| counts.visited < 3000));
+    assert_eq!(db.ids(Some("Open")).await.len(), 3000);
+    db.assert_clean().await;
+}

@@ -1,0 +1,11 @@
+//! The engine through its own interface, on an in-memory store that counts and injects faults.
+
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
+
+mod background;
+mod backups;
+mod oracle;
+mod properties;
+mod rehearsal;
+mod support;
+mod writes;

@@ -1,0 +1,167 @@
+//! What single writes, transactions and TAKE do to storage, and under faults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sparsedb_engine::{
+    Action, Engine, Error, FORMAT_VERSION, Finding, Options, Take, Token, Transacted, Write,
+};
+use sparsedb_lang::{Path, Update, UpdateAction};
+use sparsedb_model::{KeyCondition, StoredItem, Value};
+use sparsedb_store::testing::Fault;
+use sparsedb_store::{self as store, Commit, Outcome, Space, Store, Tally};
+
+use crate::support::{Db, edit, id_of, indexed_table, item, open, open_index, plain_table};
+
+fn increment() -> Action {
+    Action::Update(item(1, &[]), Update(vec![(Path::new("n"), UpdateAction::Add(1.into()))]))
+}
+
+async fn counter(db: &Db) -> Value {
+    db.write(Action::Check(item(1, &[]))).await.unwrap().old.unwrap().view().to_item()["n"].clone()
+}
+
+async fn tamper(db: &Db, writes: Vec<store::Write>) {
+    let outcome = db.store.commit(Commit { checks: Vec::new(), writes }).await;
+    assert_eq!(outcome, Ok(Outcome::Committed));
+}
+
+/// The table's space and its one index's, as a write to both shows them.
+async fn spaces(db: &Db) -> (Space, Space) {
+    db.store.take_counts();
+    db.put(0, &open()).await;
+    let spaces: Vec<_> = db.store.take_counts().into_keys().collect();
+    assert_eq!(spaces.len(), 2);
+    (spaces[0], spaces[1])
+}
+
+#[tokio::test]
+async fn a_write_outside_an_index_does_no_storage_work_for_it() {
+    let db = Db::new(indexed_table()).await;
+    let (table, _) = spaces(&db).await;
+    db.put(1, &[]).await;
+    db.write(increment()).await.unwrap();
+    let deleted = db.write(Action::Delete(item(1, &[]))).await.unwrap();
+    assert_eq!(db.store.take_counts().into_keys().collect::<Vec<_>>(), [table]);
+    assert_eq!(deleted.bill.indexes, []);
+}
+
+#[tokio::test]
+async fn an_increment_is_retried_after_a_conflict_and_never_after_an_unknown_outcome() {
+    let db = Db::new(plain_table()).await;
+    db.store.inject(Fault::Conflict);
+    db.write(increment()).await.unwrap();
+    db.store.inject(Fault::UnknownApplied);
+    assert_eq!(db.write(increment()).await.unwrap_err(), Error::OutcomeUnknown);
+    assert_eq!(counter(&db).await, 2.into());
+}
+
+#[tokio::test]
+async fn a_token_applies_its_transaction_once_across_servers_for_ten_minutes() {
+    let db = Db::new(plain_table()).await;
+    let transact = async |db: &Db, fingerprint| {
+        let writes = vec![Write::new(&db.table().await, increment())];
+        db.engine.transact(writes, Some(Token::new("token", fingerprint))).await
+    };
+    db.store.inject(Fault::UnknownApplied);
+    assert_eq!(transact(&db, 1).await.unwrap_err(), Error::OutcomeUnknown);
+    let peer = db.peer().await;
+    assert!(matches!(transact(&peer, 1).await, Ok(Transacted::Replayed(_))));
+    assert_eq!(transact(&peer, 2).await.unwrap_err(), Error::TokenMismatch);
+    assert_eq!(counter(&db).await, 1.into());
+
+    db.clock.advance(Duration::from_secs(600));
+    db.store.take_counts();
+    db.engine.catch_up().await.unwrap();
+    assert_eq!(db.store.take_counts().values().map(|counts| counts.deletes).sum::<u64>(), 1);
+    assert!(matches!(transact(&peer, 2).await, Ok(Transacted::Applied(_))));
+}
+
+#[tokio::test]
+async fn a_write_planned_on_an_old_schema_keeps_the_new_index() {
+    let db = Db::new(plain_table()).await;
+    let stale = db.table().await;
+    let peer = db.peer().await;
+    peer.alter(|table| table.indexes.push(open_index())).await;
+    peer.engine.catch_up().await.unwrap();
+    db.engine.write(Write::new(&stale, Action::Put(item(1, &open())))).await.unwrap();
+    assert_eq!(db.ids(Some("Open")).await, [1]);
+
+    peer.engine.delete_table("T").await.unwrap();
+    peer.engine.create_table(plain_table()).await.unwrap();
+    let late = db.engine.write(Write::new(&stale, Action::Put(item(2, &[])))).await;
+    assert_eq!(late.unwrap_err(), Error::TableNotFound("T".into()));
+    assert!(db.ids(None).await.is_empty());
+}
+
+#[tokio::test]
+async fn an_item_older_than_an_index_can_keep_a_value_that_is_no_key() {
+    let db = Db::new(plain_table()).await;
+    db.put(1, &[("open", "".into())]).await;
+    db.alter(|table| table.indexes.push(open_index())).await;
+    db.engine.catch_up().await.unwrap();
+    db.write(increment()).await.unwrap();
+    let worse = db.write(Action::Update(item(1, &[]), edit("open", Some(true.into())))).await;
+    assert!(matches!(worse, Err(Error::IndexKey { .. })));
+    assert!(db.ids(Some("Open")).await.is_empty());
+    db.write(Action::Delete(item(1, &[]))).await.unwrap();
+    db.assert_clean().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn takers_on_several_servers_never_get_the_same_item() {
+    let db = Db::new(indexed_table()).await;
+    db.fill(300, &open()).await;
+    let mut takers = tokio::task::JoinSet::new();
+    for _ in 0..4 {
+        let db = db.peer().await;
+        takers.spawn(async move {
+            let (table, update, mut ids) = (db.table().await, edit("open", None), Vec::new());
+            let take = Take {
+                table: &table,
+                index: table.index("Open").unwrap(),
+                keys: KeyCondition::partition(vec![Value::from("YES").into()]),
+                filter: None,
+                count: 7,
+                update: &update,
+            };
+            while let taken @ [_, ..] = &db.engine.take(&take).await.unwrap().written[..] {
+                ids.extend(taken.iter().map(|w| id_of(&w.new.as_ref().unwrap().view().to_item())));
+            }
+            ids
+        });
+    }
+    let mut ids = takers.join_all().await.concat();
+    ids.sort_unstable();
+    assert_eq!(ids, (0..300).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn check_finds_a_tampered_index_and_count_and_repair_mends_them() {
+    let db = Db::new(indexed_table()).await;
+    let (space, index) = spaces(&db).await;
+    db.fill(3, &open()).await;
+    while !db.store.clear(index).await.unwrap() {}
+    let value = StoredItem::new(&item(9, &open())).into_bytes();
+    let stray = store::Write::Put { space: index, key: vec![1], value };
+    tamper(&db, vec![stray, store::Write::Add { space, tally: Tally { items: 2, bytes: 0 } }])
+        .await;
+
+    let table = db.table().await;
+    let findings = db.engine.check(&table, |_| {}).await.unwrap().findings;
+    let wrong_index =
+        Finding::Index { name: "Open".into(), missing: 3, stale: 1, miscounted: true };
+    assert_eq!(findings, [Finding::Count { items: -2, bytes: 0 }, wrong_index]);
+    db.engine.repair(&table, &findings).await.unwrap();
+    db.assert_clean().await;
+    assert_eq!(db.ids(Some("Open")).await, [0, 1, 2]);
+}
+
+#[tokio::test]
+async fn data_of_a_newer_format_is_refused() {
+    let db = Db::new(plain_table()).await;
+    let value = (FORMAT_VERSION + 1).to_string().into_bytes();
+    tamper(&db, vec![store::Write::Put { space: Space(0), key: b"format".into(), value }]).await;
+    let opened = Engine::open(db.store.clone() as Arc<dyn Store>, Options::default()).await;
+    assert_eq!(opened.err(), Some(Error::NewerFormat(FORMAT_VERSION + 1)));
+}
