@@ -19,7 +19,7 @@ pub fn random_value(rng: &mut Rng, attribute: &str) -> Value {
         "rank" => rng.i64(-2..3).into(),
         "flag" => rng.bool().into(),
         "note" => rng.choice(["", "a", "abc"]).unwrap().into(),
-        _ => Value::M(Item::from([("inner".into(), rng.i64(..0).rem_euclid(3).into())])),
+        _ => Value::M(Item::from([("inner".into(), rng.i64(0..3).into())])),
     }
 }
 
