@@ -19,7 +19,12 @@ const TABLES: &str = "DynamoDB_20120810";
 const STREAMS: &str = "DynamoDBStreams_20120810";
 
 /// Each family with the service that its targets begin with. The busiest come first.
-const FAMILIES: &[(&str, &[Operation])] = &[(TABLES, crate::items::OPERATIONS), (STREAMS, &[])];
+const FAMILIES: &[(&str, &[Operation])] = &[
+    (TABLES, crate::items::OPERATIONS),
+    (TABLES, crate::tables::OPERATIONS),
+    (TABLES, crate::backups::OPERATIONS),
+    (STREAMS, crate::streams::OPERATIONS),
+];
 
 /// One operation of the API.
 pub(crate) struct Operation {

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use sparsedb_engine::Throttled;
 
 use crate::answer::{Reply, Writer};
+use crate::arn::ACCOUNT;
 use crate::wording;
 
 const DYNAMODB: &str = "com.amazonaws.dynamodb.v20120810";
@@ -84,6 +85,10 @@ error_kinds! {
     TableNotFound = 400 DYNAMODB "TableNotFoundException" "message",
     /// A restore's target exists.
     TableAlreadyExists = 400 DYNAMODB "TableAlreadyExistsException" "message",
+    /// The table to back up is still being restored.
+    TableInUse = 400 DYNAMODB "TableInUseException" "message",
+    /// The table has no resource policy, or not the one expected.
+    PolicyNotFound = 400 DYNAMODB "PolicyNotFoundException" "message",
     /// No such backup.
     BackupNotFound = 400 DYNAMODB "BackupNotFoundException" "message",
     /// The backup is being made or restored.
@@ -184,8 +189,7 @@ impl Error {
     /// Says what was throttled, if anything was. Its ARN needs the caller's region.
     pub(crate) fn in_region(mut self, region: &str) -> Self {
         let Some(throttled) = self.throttled.take() else { return self };
-        let mut resource =
-            format!("arn:aws:dynamodb:{region}:000000000000:table/{}", throttled.table);
+        let mut resource = format!("arn:aws:dynamodb:{region}:{ACCOUNT}:table/{}", throttled.table);
         resource.extend(throttled.index.iter().flat_map(|index| ["/index/", index]));
         let reason = wording::throttling_reason(&throttled);
         let is_throttling = self.kind == ErrorKind::Throttling;

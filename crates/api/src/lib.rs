@@ -15,6 +15,8 @@
 //! without checking types again. Lower crates return typed causes, and `wording` words them.
 
 mod answer;
+mod arn;
+mod backups;
 mod call;
 mod capacity;
 mod costs;
@@ -22,6 +24,8 @@ mod dispatch;
 mod error;
 mod items;
 mod request;
+mod streams;
+mod tables;
 mod wording;
 
 pub use answer::Reply;

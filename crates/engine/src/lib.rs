@@ -23,8 +23,8 @@ mod write;
 
 pub use backup::Backup;
 pub use catalog::{
-    Capacity, IndexDefinition, IndexProjection, Limits, Settings, Table, TableDefinition,
-    Throughput,
+    Capacity, IndexDefinition, IndexProjection, Limits, RestoreSource, Settings, Table,
+    TableDefinition, Throughput,
 };
 pub use check::{Finding, TableReport};
 pub use clock::{Clock, Timestamp};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sparsedb_lang::Condition;
 use sparsedb_model::{KeySchema, Scope};
 
-use crate::StreamView;
+use crate::{StreamView, Timestamp};
 
 /// A table's schema and settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -136,4 +136,27 @@ pub struct Settings {
     pub tags: BTreeMap<String, String>,
     /// The table class, if one was given.
     pub table_class: Option<String>,
+    /// The KMS key that was named for encryption.
+    pub kms_key: Option<String>,
+    /// When billing last became on demand, if the billing mode has ever changed.
+    pub on_demand_since: Option<Timestamp>,
+    /// The period that was asked of point-in-time recovery.
+    pub recovery_days: Option<u8>,
+    /// The resource policy, as it was given.
+    pub policy: Option<String>,
+    /// The Contributor Insights mode of each GSI that has one, and under `""` the table's.
+    pub insights: BTreeMap<String, String>,
+    /// Where a restored table came from.
+    pub restored_from: Option<RestoreSource>,
+}
+
+/// The backup that a table was restored from, which may have been deleted since.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RestoreSource {
+    /// The name of the table that was backed up.
+    pub table: String,
+    /// The backup's id.
+    pub backup: u64,
+    /// When the backup was made.
+    pub created: Timestamp,
 }

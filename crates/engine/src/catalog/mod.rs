@@ -12,7 +12,8 @@ mod table;
 use std::sync::Arc;
 
 pub use definition::{
-    Capacity, IndexDefinition, IndexProjection, Limits, Settings, TableDefinition, Throughput,
+    Capacity, IndexDefinition, IndexProjection, Limits, RestoreSource, Settings, TableDefinition,
+    Throughput,
 };
 pub use table::Table;
 pub(crate) use table::{IndexState, Restore, TableRecord};

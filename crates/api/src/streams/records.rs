@@ -1,0 +1,186 @@
+//! GetShardIterator and GetRecords.
+
+use std::time::Duration;
+
+use serde_json::json;
+use sparsedb_engine::{self as engine, Event, Stream, StreamRecord, Timestamp};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{LIMIT, SHARD_ID, STREAM_ARN, arn, find, parse_arn, sequence_number, shard_id};
+use crate::answer::{Answer, Writer};
+use crate::call::Call;
+use crate::dispatch::{Access, Operation};
+use crate::error::{Error, ErrorKind, Result};
+use crate::request::Shape;
+use crate::tables::settings::view_name;
+
+const MAX_RECORDS: i64 = 1000;
+const ITERATOR_LIFE: Duration = Duration::from_secs(15 * 60);
+
+/// The place of the next record to read, as `ARN|SHARD|POSITION|ISSUED`.
+struct ShardIterator<'a> {
+    arn: &'a str,
+    shard: u8,
+    position: u64,
+    issued: Timestamp,
+}
+
+impl<'a> ShardIterator<'a> {
+    fn issue(call: &Call, stream: &Stream, shard: u8, position: u64) -> String {
+        format!("{}|{shard}|{position}|{}", arn(call, stream), call.engine().clock().now().0)
+    }
+
+    fn parse(text: &'a str) -> Option<Self> {
+        let mut parts = text.rsplitn(4, '|');
+        Some(Self {
+            issued: Timestamp(parts.next()?.parse().ok()?),
+            position: parts.next()?.parse().ok().filter(|position| *position > 0)?,
+            shard: parts.next()?.parse().ok()?,
+            arn: parts.next().filter(|arn| parse_arn(arn).is_ok())?,
+        })
+    }
+}
+
+const ITERATOR_TYPES: [&str; 4] =
+    ["TRIM_HORIZON", "LATEST", "AT_SEQUENCE_NUMBER", "AFTER_SEQUENCE_NUMBER"];
+
+pub(super) const GET_SHARD_ITERATOR: Operation = Operation {
+    name: "GetShardIterator",
+    access: Access::Read,
+    shape: &Shape::structure(&[
+        ("StreamArn", STREAM_ARN.required()),
+        ("ShardId", SHARD_ID.required()),
+        ("ShardIteratorType", Shape::choice(&ITERATOR_TYPES).required()),
+        ("SequenceNumber", Shape::TEXT.between(21, 40)),
+    ]),
+    run: |call| Box::pin(get_shard_iterator(call)),
+};
+
+async fn get_shard_iterator(call: &Call<'_>) -> Result<Answer> {
+    let text = |member| call.request.get(member).text();
+    let (kind, number) = (text("ShardIteratorType").unwrap_or_default(), text("SequenceNumber"));
+    if kind.ends_with("SEQUENCE_NUMBER") != number.is_some() {
+        let must = if number.is_some() { "must not" } else { "must" };
+        return Err(Error::validation(format!(
+            "SequenceNumber {must} be specified when ShardIteratorType is {kind}"
+        )));
+    }
+    let stream = find(call, text("StreamArn").unwrap_or_default()).await?;
+    let shard =
+        (0..stream.shards).find(|shard| Some(&*shard_id(&stream, *shard)) == text("ShardId"));
+    let shard = shard.ok_or_else(no_such_shard)?;
+
+    let position = match number {
+        Some(number) => seek(call, &stream, shard, number, kind == "AFTER_SEQUENCE_NUMBER").await?,
+        None if kind == "LATEST" => call.engine().shard_end(&stream, shard).await?,
+        None => call.engine().shard_start(&stream, shard).await?,
+    };
+    Ok(Answer::json(
+        &json!({"ShardIterator": ShardIterator::issue(call, &stream, shard, position)}),
+    ))
+}
+
+/// The position at or after a sequence number, which must be one that the shard has given out.
+async fn seek(
+    call: &Call<'_>,
+    stream: &Stream,
+    shard: u8,
+    number: &str,
+    after: bool,
+) -> Result<u64> {
+    let end = call.engine().shard_end(stream, shard).await?;
+    let position = number.get(number.len() - 20..).and_then(|digits| digits.parse().ok());
+    let given =
+        |position: &u64| *position < end && sequence_number(stream, shard, *position) == number;
+    let Some(position) = position.filter(given) else {
+        return Err(Error::validation(format!(
+            "Invalid SequenceNumber {number} for the shard {}",
+            shard_id(stream, shard)
+        )));
+    };
+    let position = (position + u64::from(after)).max(1);
+    if position < call.engine().shard_start(stream, shard).await? {
+        return Err(engine::Error::Trimmed.into());
+    }
+    Ok(position)
+}
+
+fn no_such_shard() -> Error {
+    Error::new(ErrorKind::ResourceNotFound, "Requested resource not found: Shard does not exist")
+}
+
+pub(super) const GET_RECORDS: Operation = Operation {
+    name: "GetRecords",
+    access: Access::Read,
+    shape: &Shape::structure(&[
+        ("ShardIterator", Shape::TEXT.between(1, 2048).required()),
+        ("Limit", LIMIT.at_most(MAX_RECORDS)),
+    ]),
+    run: |call| Box::pin(get_records(call)),
+};
+
+async fn get_records(call: &Call<'_>) -> Result<Answer> {
+    let (engine, text) = (call.engine(), call.request.get("ShardIterator").text());
+    let ShardIterator { arn, shard, position, issued } = text
+        .and_then(ShardIterator::parse)
+        .ok_or_else(|| Error::validation("Invalid ShardIterator"))?;
+    if engine.clock().now().since(issued) > ITERATOR_LIFE {
+        let message = "Iterator expired. A shard iterator can be used for 15 minutes";
+        return Err(Error::new(ErrorKind::ExpiredIterator, message));
+    }
+    // The stream is read first: if it was closed by then, no record can follow those read next.
+    let stream = find(call, arn).await?;
+    if shard >= stream.shards {
+        return Err(no_such_shard());
+    }
+    let limit = call.request.get("Limit").integer().unwrap_or(MAX_RECORDS) as usize;
+    let records = engine.stream_records(&stream, shard, position, limit).await?;
+    let next = records.last().map_or(position, |record| record.position + 1);
+    let ended = stream.closed.is_some() && next >= engine.shard_end(&stream, shard).await?;
+
+    Ok(Answer::object(|out| {
+        out.member("Records")
+            .list(&records, |out, record| write_record(out, call, &stream, shard, record));
+        if !ended {
+            out.member("NextShardIterator").text(&ShardIterator::issue(call, &stream, shard, next));
+        }
+    }))
+}
+
+fn write_record(out: &mut Writer, call: &Call, stream: &Stream, shard: u8, record: &StreamRecord) {
+    let number = sequence_number(stream, shard, record.position);
+    let id = xxh3_128(format!("{}/{number}", stream.table).as_bytes());
+    out.object(|out| {
+        out.member("eventID").text(&format!("{id:032x}"));
+        out.member("eventName").text(match record.event {
+            Event::Insert => "INSERT",
+            Event::Modify => "MODIFY",
+            Event::Remove | Event::Expire => "REMOVE",
+        });
+        out.member("eventVersion").text("1.1");
+        out.member("eventSource").text("aws:dynamodb");
+        out.member("awsRegion").text(&call.caller.region);
+        out.member("dynamodb").object(|out| write_change(out, stream, record, &number));
+        if record.event == Event::Expire {
+            let service = json!({"PrincipalId": "dynamodb.amazonaws.com", "Type": "Service"});
+            out.member("userIdentity").json(&service);
+        }
+    });
+}
+
+fn write_change(out: &mut Writer, stream: &Stream, record: &StreamRecord, number: &str) {
+    let StreamRecord { keys, new, old, .. } = record;
+    let mut size = 0;
+    for (name, item) in
+        [("Keys", Some(keys)), ("NewImage", new.as_ref()), ("OldImage", old.as_ref())]
+    {
+        if let Some(item) = item {
+            out.member(name).item(item.view());
+            size += item.view().size();
+        }
+    }
+    out.member("ApproximateCreationDateTime").json(&(record.at.0 / 1000));
+    out.member("SequenceNumber").text(number);
+    out.member("SizeBytes").json(&size);
+    out.member("StreamViewType").text(view_name(stream.view));
+}

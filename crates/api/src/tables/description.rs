@@ -1,0 +1,128 @@
+//! `TableDescription`, with live counts.
+//!
+//! Descriptions are built as JSON trees in which null stands for a member that is left out.
+
+use serde_json::{Value, json};
+use sparsedb_engine::{Index, RestoreSource, Table};
+use sparsedb_model::Scope;
+use uuid::Builder;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::keys::{self, Types};
+use super::throughput::{self, Billing};
+use super::{indexes, settings};
+use crate::answer::Answer;
+use crate::call::Call;
+use crate::error::Result;
+use crate::{backups, streams};
+
+/// A reply without its null members.
+pub(crate) fn answer(mut reply: Value) -> Result<Answer> {
+    drop_nulls(&mut reply);
+    Ok(Answer::json(&reply))
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(elements) => elements.iter_mut().for_each(drop_nulls),
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+/// Appends to a list, which is left out of its description until it has an element.
+pub(crate) fn push(list: &mut Value, element: Value) {
+    match list {
+        Value::Array(elements) => elements.push(element),
+        _ => *list = Value::Array(vec![element]),
+    }
+}
+
+/// Cuts `all` to one page, and returns the page's last element if others follow.
+pub(crate) fn page<T>(all: &mut Vec<T>, limit: usize) -> Option<&T> {
+    let more = all.len() > limit;
+    all.truncate(limit);
+    all.last().filter(|_| more)
+}
+
+/// A table's id in the form of a UUID.
+pub(crate) fn table_id(id: u64) -> String {
+    Builder::from_random_bytes(xxh3_128(&id.to_be_bytes()).to_be_bytes()).into_uuid().to_string()
+}
+
+/// The whole description.
+pub(crate) async fn describe(call: &Call<'_>, table: &Table, status: &str) -> Result<Value> {
+    let mut description = outline(call, table, status).await?;
+    description["AttributeDefinitions"] = Types::used(table.definition()).describe();
+    description["KeySchema"] = keys::describe(table.key());
+    description["CreationDateTime"] = table.created().seconds().into();
+    for index in table.indexes() {
+        let status = if index.is_building() { "CREATING" } else { "ACTIVE" };
+        let list = indexes::list_name(index.definition().scope);
+        push(&mut description[list], describe_index(call, table, index, status).await?);
+    }
+    Ok(description)
+}
+
+/// The description without the schema, which is all that DeleteTable tells.
+pub(super) async fn outline(call: &Call<'_>, table: &Table, status: &str) -> Result<Value> {
+    let (definition, stream) = (table.definition(), table.latest_stream());
+    let (kept, billing) = (&definition.settings, Billing::of(&definition.capacity));
+    let size = call.engine().table_size(table).await?;
+    let mut description = json!({
+        "TableName": table.name(),
+        "TableStatus": status,
+        "TableArn": call.table_arn(table.name()),
+        "TableId": table_id(table.id()),
+        "ItemCount": size.items,
+        "TableSizeBytes": size.bytes,
+        "DeletionProtectionEnabled": definition.deletion_protection,
+        "StreamSpecification": definition.stream.map(settings::describe_stream),
+        "LatestStreamLabel": stream.map(streams::label),
+        "LatestStreamArn": stream.map(|stream| streams::arn(call, stream)),
+        "SSEDescription": settings::describe_encryption(call, kept),
+        "TableClassSummary": kept.table_class.as_ref().map(|class| json!({"TableClass": class})),
+        "RestoreSummary": kept.restored_from.as_ref().map(|from| restore_summary(call, table, from)),
+    });
+    // A table that has always been provisioned has no summary.
+    let on_demand = (billing == Billing::OnDemand).then(|| table.created());
+    if let Some(since) = kept.on_demand_since.or(on_demand) {
+        description["BillingModeSummary"] = json!({
+            "BillingMode": billing.name(),
+            "LastUpdateToPayPerRequestDateTime": since.seconds(),
+        });
+    }
+    throughput::describe_live(&definition.capacity, &mut description);
+    Ok(description)
+}
+
+fn restore_summary(call: &Call, table: &Table, source: &RestoreSource) -> Value {
+    json!({
+        "SourceBackupArn": backups::arn(call, &source.table, source.created, source.backup),
+        "SourceTableArn": call.table_arn(&source.table),
+        "RestoreDateTime": source.created.seconds(),
+        "RestoreInProgress": table.is_restoring(),
+    })
+}
+
+pub(super) async fn describe_index(
+    call: &Call<'_>,
+    table: &Table,
+    index: &Index,
+    status: &str,
+) -> Result<Value> {
+    let size = call.engine().index_size(index).await?;
+    let mut description = indexes::describe(index.definition());
+    description["IndexArn"] = call.child_arn(table.name(), "index", index.name()).into();
+    description["ItemCount"] = size.items.into();
+    description["IndexSizeBytes"] = size.bytes.into();
+    if index.definition().scope == Scope::Global {
+        description["IndexStatus"] = status.into();
+        description["Backfilling"] = index.is_building().then_some(true).into();
+        throughput::describe_live(&index.definition().capacity, &mut description);
+    }
+    Ok(description)
+}

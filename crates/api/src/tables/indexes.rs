@@ -1,0 +1,220 @@
+//! Secondary indexes: reading one from a request, and how many a table may have.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use sparsedb_engine::{IndexDefinition, IndexProjection, TableDefinition};
+use sparsedb_model::{KeySchema, Scope};
+
+use super::keys::{self, ATTRIBUTE_NAME, KEY_SCHEMA, Types};
+use super::throughput::{Asked, Billing, ON_DEMAND, PROVISIONED, WARM};
+use crate::error::{Error, ErrorKind, Result};
+use crate::request::{INDEX_NAME, Json, Shape};
+
+const MAX_LOCAL: usize = 5;
+const MAX_GLOBAL: usize = 20;
+/// Of all of a table's `INCLUDE` projections together.
+const MAX_PROJECTED: usize = 100;
+
+const PROJECTION: Shape = Shape::structure(&[
+    ("ProjectionType", Shape::choice(&["ALL", "INCLUDE", "KEYS_ONLY"])),
+    ("NonKeyAttributes", Shape::list(&ATTRIBUTE_NAME.required()).between(1, 20)),
+])
+.required();
+
+pub(super) const GLOBAL_INDEX: Shape = Shape::structure(&[
+    ("IndexName", INDEX_NAME.required()),
+    ("KeySchema", KEY_SCHEMA),
+    ("Projection", PROJECTION),
+    ("ProvisionedThroughput", PROVISIONED),
+    ("OnDemandThroughput", ON_DEMAND),
+    ("WarmThroughput", WARM),
+]);
+
+pub(crate) const GLOBAL_INDEXES: Shape = Shape::list(&GLOBAL_INDEX.required());
+
+pub(crate) const LOCAL_INDEXES: Shape = Shape::list(
+    &Shape::structure(&[
+        ("IndexName", INDEX_NAME.required()),
+        ("KeySchema", KEY_SCHEMA),
+        ("Projection", PROJECTION),
+    ])
+    .required(),
+);
+
+pub(super) fn index_name(index: Json<'_>) -> &str {
+    index.get("IndexName").text().unwrap_or_default()
+}
+
+/// Reads a list of LSIs for a table with this key.
+pub(crate) fn read_local(
+    list: Json,
+    types: &Types,
+    table: &KeySchema,
+) -> Result<Vec<IndexDefinition>> {
+    if list.len() > 0 && table.sort.is_empty() {
+        return Err(Error::invalid(
+            "Table KeySchema does not have a range key, \
+             which is required when specifying a LocalSecondaryIndex",
+        ));
+    }
+    if list.len() > MAX_LOCAL {
+        return Err(Error::invalid(format_args!(
+            "Number of LocalSecondaryIndexes exceeds per-table limit of {MAX_LOCAL}"
+        )));
+    }
+    let read = |(index, place): (Json, usize)| {
+        let path = format!("localSecondaryIndexes.{place}.member.keySchema");
+        let key = types.simple_key(index.get("KeySchema"), &path)?;
+        check_local_key(index_name(index), &key, table)?;
+        Ok(IndexDefinition { scope: Scope::Local, ..with_key(index, key)? })
+    };
+    list.elements().zip(1..).map(read).collect()
+}
+
+fn check_local_key(name: &str, key: &KeySchema, table: &KeySchema) -> Result<()> {
+    if key.sort.is_empty() {
+        return Err(Error::invalid(format_args!(
+            "Index KeySchema does not have a range key for index: {name}"
+        )));
+    }
+    if key.partition != table.partition {
+        return Err(Error::invalid(format_args!(
+            "Index KeySchema does not have the same leading hash key as table KeySchema for \
+             index: {name}. index hash key: {}, table hash key: {}",
+            key.partition[0].name, table.partition[0].name
+        )));
+    }
+    Ok(())
+}
+
+/// Reads a list of GSIs.
+pub(crate) fn read_global(
+    list: Json,
+    types: &Types,
+    billing: Billing,
+) -> Result<Vec<IndexDefinition>> {
+    if list.len() > MAX_GLOBAL {
+        return Err(Error::invalid(format_args!(
+            "GlobalSecondaryIndex count exceeds the per-table limit of {MAX_GLOBAL}"
+        )));
+    }
+    list.elements().map(|index| read_one_global(index, types, billing)).collect()
+}
+
+pub(super) fn read_one_global(
+    index: Json,
+    types: &Types,
+    billing: Billing,
+) -> Result<IndexDefinition> {
+    let definition = with_key(index, types.key(index.get("KeySchema"))?)?;
+    let capacity = Asked::of(index).create(billing, Some(&definition.name))?;
+    Ok(IndexDefinition { capacity, ..definition })
+}
+
+fn with_key(index: Json, key: KeySchema) -> Result<IndexDefinition> {
+    let projection = read_projection(index.get("Projection"))?;
+    Ok(IndexDefinition { projection, ..IndexDefinition::global(index_name(index), key) })
+}
+
+fn read_projection(projection: Json) -> Result<IndexProjection> {
+    let included = projection.get("NonKeyAttributes").present();
+    match (projection.get("ProjectionType").text(), included) {
+        (None, _) => Err(Error::invalid("Unknown ProjectionType: null")),
+        (Some("ALL"), None) => Ok(IndexProjection::All),
+        (Some("KEYS_ONLY"), None) => Ok(IndexProjection::KeysOnly),
+        (Some("INCLUDE"), Some(names)) => {
+            let names: Vec<_> = names.elements().filter_map(Json::text).collect();
+            match first_repeated(names.iter().copied()) {
+                Some(name) => Err(Error::invalid(format_args!(
+                    "Duplicate element in NonKeyAttributes: {name}"
+                ))),
+                None => Ok(IndexProjection::Include(names.into_iter().map(Into::into).collect())),
+            }
+        }
+        (Some(kind), included) => Err(Error::invalid(format_args!(
+            "ProjectionType is {kind}, but NonKeyAttributes is {}specified",
+            if included.is_some() { "" } else { "not " }
+        ))),
+    }
+}
+
+pub(super) fn first_repeated<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let mut seen = BTreeSet::new();
+    names.into_iter().find(|name| !seen.insert(*name))
+}
+
+/// The rules for a table's indexes taken together.
+pub(crate) fn check_together(indexes: &[IndexDefinition]) -> Result<()> {
+    if let Some(name) = first_repeated(indexes.iter().map(|index| &*index.name)) {
+        return Err(Error::invalid(format_args!("Duplicate index name: {name}")));
+    }
+    let included = |index: &IndexDefinition| match &index.projection {
+        IndexProjection::Include(names) => names.len(),
+        _ => 0,
+    };
+    match indexes.iter().map(included).sum() {
+        0..=MAX_PROJECTED => Ok(()),
+        count => Err(Error::invalid(format_args!(
+            "Number of projected attributes in all indexes exceeds limit of {MAX_PROJECTED}, \
+             number of projected attributes:{count}"
+        ))),
+    }
+}
+
+/// Adds a GSI to a table that exists, if its name is free and the table has room.
+pub(crate) fn add(table: &mut TableDefinition, index: IndexDefinition) -> Result<()> {
+    if table.index(&index.name).is_some() {
+        return Err(Error::validation(format!(
+            "Attempting to create an index which already exists: {}",
+            index.name
+        )));
+    }
+    if table.indexes.iter().filter(|index| index.scope == Scope::Global).count() >= MAX_GLOBAL {
+        let message = format!(
+            "Subscriber limit exceeded: \
+             Number of global secondary indexes exceeds per-table limit of {MAX_GLOBAL}"
+        );
+        return Err(Error::new(ErrorKind::LimitExceeded, message));
+    }
+    table.indexes.push(index);
+    check_together(&table.indexes)
+}
+
+/// Takes a GSI out of a table.
+pub(crate) fn remove(table: &mut TableDefinition, name: &str) -> Result<()> {
+    check_global(table, name)?;
+    table.indexes.retain(|index| &*index.name != name);
+    table.settings.insights.remove(name);
+    Ok(())
+}
+
+pub(super) fn check_global(table: &TableDefinition, name: &str) -> Result<()> {
+    if table.index(name).is_some_and(|index| index.scope == Scope::Global) {
+        return Ok(());
+    }
+    let message = format!("Requested resource not found: Index {name} for table {}", table.name);
+    Err(Error::new(ErrorKind::ResourceNotFound, message))
+}
+
+/// The members that every description of an index has.
+pub(crate) fn describe(index: &IndexDefinition) -> Value {
+    let (kind, included) = match &index.projection {
+        IndexProjection::All => ("ALL", None),
+        IndexProjection::KeysOnly => ("KEYS_ONLY", None),
+        IndexProjection::Include(names) => ("INCLUDE", Some(names)),
+    };
+    json!({
+        "IndexName": index.name,
+        "KeySchema": keys::describe(&index.key),
+        "Projection": {"ProjectionType": kind, "NonKeyAttributes": included},
+    })
+}
+
+/// The member of a request or a description that lists the indexes of one scope.
+pub(crate) fn list_name(scope: Scope) -> &'static str {
+    match scope {
+        Scope::Local => "LocalSecondaryIndexes",
+        Scope::Global => "GlobalSecondaryIndexes",
+    }
+}

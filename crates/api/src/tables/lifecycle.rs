@@ -1,0 +1,68 @@
+//! DescribeTable, ListTables and DeleteTable.
+
+use serde_json::json;
+use sparsedb_engine::{Index, Table};
+
+use super::description::{answer, describe, outline, page};
+use super::{NAMES_TABLE, Refusal, check_settled, find, in_use, named};
+use crate::answer::Answer;
+use crate::call::Call;
+use crate::dispatch::{Access, Operation};
+use crate::error::Result;
+use crate::request::{Pattern, Shape};
+
+const MAX_LISTED: i64 = 100;
+
+pub(super) const DESCRIBE_TABLE: Operation = Operation {
+    name: "DescribeTable",
+    access: Access::Read,
+    shape: &NAMES_TABLE,
+    run: |call| Box::pin(describe_table(call)),
+};
+
+async fn describe_table(call: &Call<'_>) -> Result<Answer> {
+    let table = find(call, named(call)?).await?;
+    let status = if table.is_restoring() { "CREATING" } else { "ACTIVE" };
+    answer(json!({"Table": describe(call, &table, status).await?}))
+}
+
+pub(super) const LIST_TABLES: Operation = Operation {
+    name: "ListTables",
+    access: Access::Read,
+    shape: &Shape::structure(&[
+        ("ExclusiveStartTableName", Shape::TEXT.between(3, 255).pattern(Pattern::NAME)),
+        ("Limit", Shape::INTEGER.between(1, MAX_LISTED)),
+    ]),
+    run: |call| Box::pin(list_tables(call)),
+};
+
+async fn list_tables(call: &Call<'_>) -> Result<Answer> {
+    let after = call.request.get("ExclusiveStartTableName").text();
+    let limit = call.request.get("Limit").integer().unwrap_or(MAX_LISTED) as usize;
+    let mut names = call.engine().table_names(after, limit + 1).await?;
+    answer(json!({"LastEvaluatedTableName": page(&mut names, limit), "TableNames": names}))
+}
+
+pub(super) const DELETE_TABLE: Operation = Operation {
+    name: "DeleteTable",
+    access: Access::Write,
+    shape: &NAMES_TABLE,
+    run: |call| Box::pin(delete_table(call)),
+};
+
+async fn delete_table(call: &Call<'_>) -> Result<Answer> {
+    let table = find(call, named(call)?).await?;
+    check_settled(&table)?;
+    if index_being_built(&table).is_some() {
+        return Err(in_use("Cannot delete table while indexes are being created", &table));
+    }
+    let description = outline(call, &table, "DELETING").await?;
+    call.engine().delete_table(table.name()).await.map_err(Refusal::from)?;
+    answer(json!({"TableDescription": description}))
+}
+
+/// A build that would hold up other changes on DynamoDB. It has no filtered indexes, so theirs
+/// hold up nothing.
+pub(super) fn index_being_built(table: &Table) -> Option<&Index> {
+    table.indexes().iter().find(|index| index.is_building() && index.definition().filter.is_none())
+}

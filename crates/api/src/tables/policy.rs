@@ -1,0 +1,98 @@
+//! A table's resource policy, which is kept and returned but never enforced.
+//!
+//! A revision id is a hash of the policy, so putting the same one again changes nothing.
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::description::answer;
+use super::{RESOURCE_ARN, alter, find_resource};
+use crate::answer::Answer;
+use crate::call::Call;
+use crate::dispatch::{Access, Operation};
+use crate::error::{Error, ErrorKind, Result};
+use crate::request::Shape;
+
+const MAX_BYTES: usize = 20 * 1024;
+const REVISION: Shape = Shape::TEXT.between(1, 255);
+/// The revision that a caller expects of a table without a policy.
+const NO_POLICY: &str = "NO_POLICY";
+
+pub(super) fn checked(policy: &str) -> Result<String> {
+    if policy.len() > MAX_BYTES {
+        return Err(Error::invalid(format_args!(
+            "Maximum policy size of {MAX_BYTES} bytes exceeded"
+        )));
+    }
+    match serde_json::from_str::<Value>(policy) {
+        Ok(document) if document.get("Statement").is_some() => Ok(policy.to_owned()),
+        _ => Err(Error::invalid("Invalid policy document: it must be JSON with a Statement")),
+    }
+}
+
+fn revision(policy: &str) -> String {
+    xxh3_64(policy.as_bytes()).to_string()
+}
+
+fn not_found(arn: &str) -> Error {
+    let message = format!("Resource-based policy not found for the provided ResourceArn: {arn}");
+    Error::new(ErrorKind::PolicyNotFound, message)
+}
+
+/// Stores a policy or none, if the request expects the current one, and returns the old revision.
+async fn replace(call: &Call<'_>, policy: Option<&str>) -> Result<Option<String>> {
+    let expected = call.request.get("ExpectedRevisionId").text();
+    let (table, replaced) = (find_resource(call).await?, Mutex::new(None));
+    alter(call, table.name(), |table, definition| {
+        let current = definition.settings.policy.as_deref().map(revision);
+        if expected.is_some_and(|expected| expected != current.as_deref().unwrap_or(NO_POLICY)) {
+            return Err(not_found(&call.table_arn(table.name())));
+        }
+        definition.settings.policy = policy.map(Into::into);
+        *replaced.lock() = current;
+        Ok(())
+    })
+    .await?;
+    Ok(replaced.into_inner())
+}
+
+pub(super) const PUT_RESOURCE_POLICY: Operation = Operation {
+    name: "PutResourcePolicy",
+    access: Access::Write,
+    shape: &Shape::structure(&[
+        ("ResourceArn", RESOURCE_ARN),
+        ("Policy", Shape::TEXT.required()),
+        ("ExpectedRevisionId", REVISION),
+        ("ConfirmRemoveSelfResourceAccess", Shape::FLAG),
+    ]),
+    run: |call| Box::pin(put_resource_policy(call)),
+};
+
+async fn put_resource_policy(call: &Call<'_>) -> Result<Answer> {
+    let policy = checked(call.request.get("Policy").text().unwrap_or_default())?;
+    replace(call, Some(&policy)).await?;
+    answer(json!({"RevisionId": revision(&policy)}))
+}
+
+pub(super) const GET_RESOURCE_POLICY: Operation = Operation {
+    name: "GetResourcePolicy",
+    access: Access::Read,
+    shape: &Shape::structure(&[("ResourceArn", RESOURCE_ARN)]),
+    run: |call| Box::pin(get_resource_policy(call)),
+};
+
+async fn get_resource_policy(call: &Call<'_>) -> Result<Answer> {
+    let table = find_resource(call).await?;
+    match &table.definition().settings.policy {
+        Some(policy) => answer(json!({"Policy": policy, "RevisionId": revision(policy)})),
+        None => Err(not_found(&call.table_arn(table.name()))),
+    }
+}
+
+pub(super) const DELETE_RESOURCE_POLICY: Operation = Operation {
+    name: "DeleteResourcePolicy",
+    access: Access::Write,
+    shape: &Shape::structure(&[("ResourceArn", RESOURCE_ARN), ("ExpectedRevisionId", REVISION)]),
+    run: |call| Box::pin(async { answer(json!({"RevisionId": replace(call, None).await?})) }),
+};

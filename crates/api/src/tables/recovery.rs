@@ -1,0 +1,67 @@
+//! The point-in-time recovery setting. It is kept so that a production template applies, but no
+//! history is: a description never names a time that could be restored.
+
+use serde_json::json;
+use sparsedb_engine::Table;
+
+use super::description::answer;
+use super::{NAMES_TABLE, alter, named};
+use crate::answer::Answer;
+use crate::backups::find_table;
+use crate::call::Call;
+use crate::dispatch::{Access, Operation};
+use crate::error::{Error, Result};
+use crate::request::{Shape, TABLE_NAME};
+
+const MAX_DAYS: i64 = 35;
+
+const SPECIFICATION: Shape = Shape::structure(&[
+    ("PointInTimeRecoveryEnabled", Shape::FLAG.required()),
+    ("RecoveryPeriodInDays", Shape::INTEGER.between(1, MAX_DAYS)),
+]);
+
+pub(super) const UPDATE_CONTINUOUS_BACKUPS: Operation = Operation {
+    name: "UpdateContinuousBackups",
+    access: Access::Write,
+    shape: &Shape::structure(&[
+        ("TableName", TABLE_NAME),
+        ("PointInTimeRecoverySpecification", SPECIFICATION.required()),
+    ]),
+    run: |call| Box::pin(update_continuous_backups(call)),
+};
+
+async fn update_continuous_backups(call: &Call<'_>) -> Result<Answer> {
+    let specification = call.request.get("PointInTimeRecoverySpecification");
+    let enabled = specification.get("PointInTimeRecoveryEnabled").flag() == Some(true);
+    let days = specification.get("RecoveryPeriodInDays").integer();
+    if days.is_some() && !enabled {
+        return Err(Error::validation(
+            "Invalid Request: Cannot specify RecoveryPeriodInDays \
+             when disabling point-in-time recovery",
+        ));
+    }
+    let table = find_table(call, named(call)?).await?;
+    let table = alter(call, table.name(), |_, definition| {
+        definition.settings.recovery_days = enabled.then_some(days.unwrap_or(MAX_DAYS) as u8);
+        Ok(())
+    });
+    describe(&*table.await?)
+}
+
+pub(super) const DESCRIBE_CONTINUOUS_BACKUPS: Operation = Operation {
+    name: "DescribeContinuousBackups",
+    access: Access::Read,
+    shape: &NAMES_TABLE,
+    run: |call| Box::pin(async { describe(&*find_table(call, named(call)?).await?) }),
+};
+
+fn describe(table: &Table) -> Result<Answer> {
+    let days = table.definition().settings.recovery_days;
+    answer(json!({"ContinuousBackupsDescription": {
+        "ContinuousBackupsStatus": "ENABLED",
+        "PointInTimeRecoveryDescription": {
+            "PointInTimeRecoveryStatus": if days.is_some() { "ENABLED" } else { "DISABLED" },
+            "RecoveryPeriodInDays": days,
+        },
+    }}))
+}

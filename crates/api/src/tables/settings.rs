@@ -1,0 +1,79 @@
+//! A table's stream and encryption, as a request gives them and as a description shows them.
+
+use serde_json::{Value, json};
+use sparsedb_engine::{Settings, StreamView};
+
+use crate::call::Call;
+use crate::error::{Error, Result};
+use crate::request::{Json, Shape};
+
+const VIEWS: [StreamView; 4] =
+    [StreamView::OldImage, StreamView::KeysOnly, StreamView::NewAndOldImages, StreamView::NewImage];
+const VIEW_NAMES: [&str; 4] =
+    [view_name(VIEWS[0]), view_name(VIEWS[1]), view_name(VIEWS[2]), view_name(VIEWS[3])];
+
+pub(super) const STREAM: Shape = Shape::structure(&[
+    ("StreamEnabled", Shape::FLAG.required()),
+    ("StreamViewType", Shape::choice(&VIEW_NAMES)),
+]);
+
+pub(crate) const ENCRYPTION: Shape = Shape::structure(&[
+    ("Enabled", Shape::FLAG),
+    ("SSEType", Shape::choice(&["AES256", "KMS"])),
+    ("KMSMasterKeyId", Shape::TEXT.between(1, 2048)),
+]);
+
+pub(super) const TABLE_CLASS: Shape = Shape::choice(&["STANDARD", "STANDARD_INFREQUENT_ACCESS"]);
+
+const DEFAULT_KMS_KEY: &str = "alias/aws/dynamodb";
+
+pub(crate) const fn view_name(view: StreamView) -> &'static str {
+    match view {
+        StreamView::KeysOnly => "KEYS_ONLY",
+        StreamView::NewImage => "NEW_IMAGE",
+        StreamView::OldImage => "OLD_IMAGE",
+        StreamView::NewAndOldImages => "NEW_AND_OLD_IMAGES",
+    }
+}
+
+/// What a `StreamSpecification` asks to record. The table is being `created` or `updated`.
+pub(super) fn read_stream(specification: Json, being: &str) -> Result<Option<StreamView>> {
+    let name = specification.get("StreamViewType").text();
+    let view = VIEWS.into_iter().find(|view| Some(view_name(*view)) == name);
+    match (specification.get("StreamEnabled").flag(), view) {
+        (Some(true), None) => Err(Error::invalid(format_args!(
+            "Table is being {being} with a stream enabled, UpdateViewType must be specified"
+        ))),
+        (Some(false), Some(_)) => Err(Error::invalid(format_args!(
+            "Table is being {being} with a stream disabled, UpdateViewType should not be specified"
+        ))),
+        _ => Ok(view),
+    }
+}
+
+pub(crate) fn describe_stream(view: StreamView) -> Value {
+    json!({"StreamEnabled": true, "StreamViewType": view_name(view)})
+}
+
+/// The KMS key that an `SSESpecification` asks for.
+pub(crate) fn read_kms_key(specification: Json) -> Result<Option<String>> {
+    let enabled = specification.get("Enabled").flag() == Some(true);
+    let key = specification.get("KMSMasterKeyId").text();
+    let fault = match (specification.get("SSEType").text(), key) {
+        (Some(_), _) if !enabled => "SSEType can not be specified if Enabled is false",
+        (_, Some(_)) if !enabled => "KMSMasterKeyId can not be specified if Enabled is false",
+        (Some("AES256"), _) => "SSEType AES256 is not supported",
+        (None, Some(_)) => "SSEType KMS is required if KMSMasterKeyId is specified",
+        _ => return Ok(enabled.then(|| key.unwrap_or(DEFAULT_KMS_KEY).to_owned())),
+    };
+    Err(Error::invalid(fault))
+}
+
+pub(crate) fn describe_encryption(call: &Call, settings: &Settings) -> Option<Value> {
+    let arn = match settings.kms_key.as_deref()? {
+        arn if arn.starts_with("arn:") => arn.to_owned(),
+        alias if alias.starts_with("alias/") => call.arn("kms", alias),
+        id => call.arn("kms", &format!("key/{id}")),
+    };
+    Some(json!({"Status": "ENABLED", "SSEType": "KMS", "KMSMasterKeyArn": arn}))
+}

@@ -1,0 +1,64 @@
+//! UpdateTimeToLive and DescribeTimeToLive.
+
+use serde_json::{Value, json};
+use sparsedb_engine::TableDefinition;
+
+use super::description::answer;
+use super::keys::ATTRIBUTE_NAME;
+use super::{NAMES_TABLE, alter, find, named};
+use crate::answer::Answer;
+use crate::call::Call;
+use crate::dispatch::{Access, Operation};
+use crate::error::{Error, Result};
+use crate::request::{Shape, TABLE_NAME};
+
+const SPECIFICATION: Shape = Shape::structure(&[
+    ("Enabled", Shape::FLAG.required()),
+    ("AttributeName", ATTRIBUTE_NAME.required()),
+]);
+
+pub(super) const UPDATE_TIME_TO_LIVE: Operation = Operation {
+    name: "UpdateTimeToLive",
+    access: Access::Write,
+    shape: &Shape::structure(&[
+        ("TableName", TABLE_NAME),
+        ("TimeToLiveSpecification", SPECIFICATION.required()),
+    ]),
+    run: |call| Box::pin(update_time_to_live(call)),
+};
+
+async fn update_time_to_live(call: &Call<'_>) -> Result<Answer> {
+    let specification = call.request.get("TimeToLiveSpecification");
+    let attribute = specification.get("AttributeName").text().unwrap_or_default();
+    let enabled = specification.get("Enabled").flag() == Some(true);
+    alter(call, named(call)?, |_, definition| match definition.ttl_attribute.as_deref() {
+        Some(current) if current != attribute => Err(Error::validation(format!(
+            "TimeToLive is active on a different AttributeName: current AttributeName is {current}"
+        ))),
+        Some(_) if enabled => Err(Error::validation("TimeToLive is already enabled")),
+        None if !enabled => Err(Error::validation("TimeToLive is already disabled")),
+        _ => {
+            definition.ttl_attribute = enabled.then(|| attribute.to_owned());
+            Ok(())
+        }
+    })
+    .await?;
+    answer(json!({"TimeToLiveSpecification": {"Enabled": enabled, "AttributeName": attribute}}))
+}
+
+pub(super) const DESCRIBE_TIME_TO_LIVE: Operation = Operation {
+    name: "DescribeTimeToLive",
+    access: Access::Read,
+    shape: &NAMES_TABLE,
+    run: |call| Box::pin(describe_time_to_live(call)),
+};
+
+async fn describe_time_to_live(call: &Call<'_>) -> Result<Answer> {
+    let table = find(call, named(call)?).await?;
+    answer(json!({"TimeToLiveDescription": describe(table.definition())}))
+}
+
+pub(crate) fn describe(table: &TableDefinition) -> Value {
+    let status = if table.ttl_attribute.is_some() { "ENABLED" } else { "DISABLED" };
+    json!({"TimeToLiveStatus": status, "AttributeName": table.ttl_attribute})
+}
