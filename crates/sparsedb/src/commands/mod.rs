@@ -1,8 +1,14 @@
 //! One module for each command. A module has an `Args`, whose doc comment is the command's help
 //! and whose `after_help` is its example, and a `run` that returns the exit code.
 
+mod audit;
 mod completions;
+mod endpoint;
+mod export;
+mod import;
 mod serve;
+mod sql;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -19,6 +25,10 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     Serve(Box<serve::Args>),
+    Sql(sql::Args),
+    Audit(audit::Args),
+    Import(import::Args),
+    Export(export::Args),
     Completions(completions::Args),
 }
 
@@ -26,6 +36,10 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(*args).await,
+            Self::Sql(args) => sql::run(args).await,
+            Self::Audit(args) => audit::run(args).await,
+            Self::Import(args) => import::run(args).await,
+            Self::Export(args) => export::run(args).await,
             Self::Completions(args) => completions::run(args),
         }
     }

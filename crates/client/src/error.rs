@@ -1,0 +1,77 @@
+//! What can stop the work.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of anything in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why the work stopped. Each message is complete, and ready for a person.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The endpoint gave no answer.
+    #[error("cannot reach {endpoint}: {cause}")]
+    Unreachable {
+        /// Where the request went.
+        endpoint: String,
+        /// What the network or the SDK said.
+        cause: String,
+    },
+    /// The endpoint answered with an error.
+    #[error("{code}: {message}")]
+    Refused {
+        /// The HTTP status.
+        status: u16,
+        /// DynamoDB's name for the error, such as `ValidationException`.
+        code: String,
+        /// The endpoint's own words.
+        message: String,
+    },
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// An option, a file or an answer cannot be used.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Error {
+    /// For `map_err`: names the file that an I/O error is about.
+    pub(crate) fn file<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
+        move |cause| Self::File { path: path.to_owned(), cause: cause.into() }
+    }
+
+    /// Whether the endpoint refused with the error of this name.
+    pub(crate) fn is(&self, name: &str) -> bool {
+        matches!(self, Self::Refused { code, .. } if code == name)
+    }
+
+    pub(crate) fn is_throttling(&self) -> bool {
+        ["ProvisionedThroughputExceededException", "ThrottlingException", "RequestLimitExceeded"]
+            .iter()
+            .any(|name| self.is(name))
+    }
+
+    /// Whether the same request may well succeed. It may also have been carried out already.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 500.., .. })
+            || self.is("TransactionConflictException")
+    }
+}
+
+impl From<aws_sdk_dynamodb::error::BuildError> for Error {
+    fn from(error: aws_sdk_dynamodb::error::BuildError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+/// Returns an [`Error::Invalid`] with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)+) => { return Err($crate::Error::Invalid(format!($($message)+))) };
+}
+pub(crate) use refuse;

@@ -1,0 +1,137 @@
+//! Writing a table to a folder in Amazon's export format, with its definition beside it.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use md5::{Digest, Md5};
+use serde::Serialize;
+use serde_json::json;
+use sparsedb_model::{Item, item_size};
+
+use crate::error::refuse;
+use crate::records::{
+    DEFINITION, DEFINITION_VERSION, Definition, MANIFEST_FILES, MANIFEST_SUMMARY,
+};
+use crate::{Endpoint, Error, Result, ScanLimits, Table};
+
+const DATA_FILE: &str = "data/items.json.gz";
+/// The items bear this name until all else is written, so that an export which was cut short
+/// cannot be imported as if it were whole.
+const UNFINISHED_FILE: &str = "data/items.unfinished";
+
+/// What an export has written.
+#[derive(Debug, Default, Serialize)]
+pub struct Exported {
+    /// The items.
+    pub items: u64,
+    /// Their size as DynamoDB counts it.
+    pub bytes: u64,
+    /// What reading them cost.
+    pub read_units: f64,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(rename = "Item")]
+    item: &'a Item,
+}
+
+impl Endpoint {
+    /// Exports a table into a new or empty folder. `progress` hears how many items are written.
+    pub async fn export(
+        &self,
+        mut table: Table,
+        folder: &Path,
+        limits: ScanLimits,
+        progress: impl Fn(u64),
+    ) -> Result<Exported> {
+        if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+            refuse!("{} is not empty: export into a new folder", folder.display());
+        }
+        self.add_filters(&mut table).await?;
+        table.time_to_live = self.time_to_live(&table.name).await?;
+
+        let mut writer = Writer::create(folder).map_err(Error::file(folder))?;
+        let mut scan = self.scan(&table.name, limits);
+        while let Some(page) = scan.next().await? {
+            writer.exported.read_units += page.read_units;
+            page.items.iter().try_for_each(|item| writer.add(item)).map_err(Error::file(folder))?;
+            progress(writer.exported.items);
+        }
+        writer.finish(folder, table).map_err(Error::file(folder))
+    }
+}
+
+struct Writer {
+    lines: BufWriter<GzEncoder<Checksummed>>,
+    exported: Exported,
+    started: SystemTime,
+}
+
+impl Writer {
+    fn create(folder: &Path) -> io::Result<Self> {
+        fs::create_dir_all(folder.join("data"))?;
+        let file = Checksummed(File::create_new(folder.join(UNFINISHED_FILE))?, Md5::new());
+        let lines = BufWriter::new(GzEncoder::new(file, Compression::fast()));
+        Ok(Self { lines, exported: Exported::default(), started: SystemTime::now() })
+    }
+
+    fn add(&mut self, item: &Item) -> io::Result<()> {
+        self.exported.items += 1;
+        self.exported.bytes += item_size(item) as u64;
+        serde_json::to_writer(&mut self.lines, &Line { item })?;
+        self.lines.write_all(b"\n")
+    }
+
+    fn finish(self, folder: &Path, table: Table) -> io::Result<Exported> {
+        let Checksummed(file, checksum) = self.lines.into_inner()?.finish()?;
+        file.sync_all()?;
+        let time = |time| humantime::format_rfc3339_millis(time).to_string();
+        let listed = json!({
+            "itemCount": self.exported.items,
+            "md5Checksum": BASE64_STANDARD.encode(checksum.finalize()),
+            "dataFileS3Key": DATA_FILE,
+        });
+        let summary = json!({
+            "version": "2020-06-30",
+            "startTime": time(self.started),
+            "endTime": time(SystemTime::now()),
+            "manifestFilesS3Key": MANIFEST_FILES,
+            "billedSizeBytes": self.exported.bytes,
+            "itemCount": self.exported.items,
+            "outputFormat": "DYNAMODB_JSON",
+            "exportType": "FULL_EXPORT",
+        });
+        let definition = Definition { version: DEFINITION_VERSION, table };
+        for (name, json) in [
+            (DEFINITION, serde_json::to_string_pretty(&definition)?),
+            (MANIFEST_FILES, listed.to_string()),
+            (MANIFEST_SUMMARY, summary.to_string()),
+        ] {
+            let mut file = File::create_new(folder.join(name))?;
+            writeln!(file, "{json}")?;
+            file.sync_all()?;
+        }
+        fs::rename(folder.join(UNFINISHED_FILE), folder.join(DATA_FILE))?;
+        Ok(self.exported)
+    }
+}
+
+struct Checksummed(File, Md5);
+
+impl Write for Checksummed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.0.write(bytes)?;
+        self.1.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

@@ -1,0 +1,106 @@
+//! Whether a table will take a record, decided before anything is written.
+
+use std::fmt;
+use std::sync::Arc;
+
+use sparsedb_lang::Condition;
+use sparsedb_model::{
+    Item, KeyFault, KeyProblem, Kind, MAX_DEPTH, MAX_ITEM_BYTES, StoredItem, item_size,
+};
+
+use super::seen::Seen;
+use crate::records::{DataFile, Record};
+use crate::{Error, Index, Result, Table};
+
+/// Where a record begins.
+#[derive(Clone)]
+pub(super) struct Place(Arc<str>, u64);
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.0, self.1)
+    }
+}
+
+pub(super) struct Checked {
+    pub place: Place,
+    pub item: Record,
+    /// The null values that were left out because an index has their attribute as a key.
+    pub nulls_dropped: usize,
+}
+
+pub(super) struct Checker<'a> {
+    table: &'a Table,
+    indexes: Vec<(&'a Index, Option<Condition>)>,
+    files: &'a [DataFile],
+    seen: Seen,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(table: &'a Table, files: &'a [DataFile]) -> Result<Self> {
+        let indexes = table.indexes.iter().map(|index| Ok((index, index.condition()?)));
+        let seen = Seen::new().map_err(Error::file(&std::env::temp_dir()))?;
+        Ok(Self { table, indexes: indexes.collect::<Result<_>>()?, files, seen })
+    }
+
+    /// Checks the record at a line of the file with this number.
+    pub fn check(&mut self, file: usize, line: u64, record: Record) -> Result<Checked> {
+        let place = |file: usize, line| Place(self.files[file].name.clone(), line);
+        let attributes = record.as_ref().map_or(0, Item::len);
+        let item = match record.and_then(|mut item| Ok((self.fit(&mut item)?, item))) {
+            Err(cause) => Err(cause),
+            Ok((key, item)) => {
+                let earlier = self.seen.insert(&key, (file as u32, line));
+                match earlier.map_err(|cause| Error::File { path: std::env::temp_dir(), cause })? {
+                    // Writing it would silently drop the earlier record.
+                    Some((file, line)) => {
+                        Err(format!("has the same key as {}", place(file as usize, line)))
+                    }
+                    None => Ok(item),
+                }
+            }
+        };
+        let nulls_dropped = item.as_ref().map_or(0, |item| attributes - item.len());
+        Ok(Checked { place: place(file, line), item, nulls_dropped })
+    }
+
+    /// Returns the bytes of the item's key, if the table and its indexes will take the item.
+    fn fit(&self, item: &mut Item) -> Result<Vec<u8>, String> {
+        let size = item_size(item);
+        if size > MAX_ITEM_BYTES {
+            return Err(format!("the item has {size} bytes, over the limit of 400 KB"));
+        }
+        if let Some((name, _)) = item.iter().find(|(_, value)| value.depth() > MAX_DEPTH) {
+            return Err(format!("{name} nests more than {MAX_DEPTH} levels deep"));
+        }
+        let stored = StoredItem::new(item);
+        let key = self.table.key.encode(stored.view()).map_err(|fault| describe(&fault, item))?;
+        for (index, filter) in &self.indexes {
+            if filter.as_ref().is_some_and(|filter| !filter.holds(stored.view())) {
+                continue;
+            }
+            match index.key.encode_sparse(stored.view()) {
+                Ok(_) => {}
+                Err(KeyFault { attribute, problem: KeyProblem::WrongType(Kind::Null) }) => {
+                    item.remove(&attribute.name);
+                    return self.fit(item);
+                }
+                Err(fault) => {
+                    return Err(format!("for the index {}, {}", index.name, describe(&fault, item)));
+                }
+            }
+        }
+        Ok(key)
+    }
+}
+
+fn describe(fault: &KeyFault, item: &Item) -> String {
+    let near = item.keys().find(|name| name.trim().eq_ignore_ascii_case(&fault.attribute.name));
+    match (fault.problem, near) {
+        (KeyProblem::WrongType(_), _) => {
+            format!("{fault}, not {}", fault.attribute.key_type.kind().name())
+        }
+        (KeyProblem::Missing, Some(near)) => format!("{fault}; {near:?} is another name"),
+        _ => fault.to_string(),
+    }
+}

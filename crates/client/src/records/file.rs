@@ -1,0 +1,93 @@
+//! A file of records, opened as UTF-8 text however it is packed and encoded.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::{Error, Result};
+
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+
+/// A file that can be read more than once.
+#[derive(Clone)]
+pub(crate) struct DataFile {
+    /// Its path, as messages show it.
+    pub name: Arc<str>,
+    /// For a file with no byte-order mark. The default is UTF-8.
+    pub encoding: Option<&'static Encoding>,
+    /// How many records its export's manifest says that it has.
+    pub promised: Option<u64>,
+    path: Arc<Path>,
+    /// Where the bytes of a pipe are kept.
+    copy: Option<Arc<TempPath>>,
+}
+
+impl DataFile {
+    /// The file at a path. A pipe, or `-` for standard input, is first copied to disk.
+    pub fn new(path: &Path) -> Result<Self> {
+        let copy = (!path.is_file()).then(|| spool(path)).transpose().map_err(Error::file(path))?;
+        let (name, copy) = (path.display().to_string().into(), copy.map(Arc::new));
+        Ok(Self { name, encoding: None, promised: None, path: path.into(), copy })
+    }
+
+    pub fn open(&self) -> Result<impl BufRead + use<>> {
+        let path = self.copy.as_deref().map_or(&*self.path, |copy| copy);
+        let mut file = BufReader::new(File::open(path).map_err(self.error())?);
+        let bytes: Box<dyn Read> = match file.fill_buf().map_err(self.error())? {
+            start if start.starts_with(GZIP_MAGIC) => Box::new(MultiGzDecoder::new(file)),
+            _ => Box::new(file),
+        };
+        // UTF-8 passes unchanged, so that a bad byte is reported and not replaced.
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(self.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8));
+        decoder.bom_override(true).utf8_passthru(true).strip_bom(true);
+        Ok(BufReader::new(decoder.build(bytes)))
+    }
+
+    /// For `map_err`: names this file in an I/O error.
+    pub fn error<E: Into<io::Error>>(&self) -> impl Fn(E) -> Error {
+        Error::file(&self.path)
+    }
+
+    /// The first byte that is not white space.
+    pub fn first_byte(&self) -> Result<Option<u8>> {
+        let mut bytes = self.open()?.bytes();
+        let first = bytes.find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
+        first.transpose().map_err(self.error())
+    }
+
+    /// Whether the name ends in one of these, before any `.gz`.
+    pub fn has_extension(&self, extensions: &[&str]) -> bool {
+        has_extension(&self.name, extensions)
+    }
+
+    /// Whether it holds JSON, by its name or else by how it begins.
+    pub fn is_json(&self) -> Result<bool> {
+        Ok(self.has_extension(JSON_EXTENSIONS)
+            || !self.has_extension(&["csv", "tsv"])
+                && matches!(self.first_byte()?, Some(b'{' | b'[')))
+    }
+}
+
+pub(super) const JSON_EXTENSIONS: &[&str] = &["json", "jsonl", "ndjson"];
+
+pub(super) fn has_extension(name: &str, extensions: &[&str]) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.trim_end_matches(".gz").rsplit_once('.').is_some_and(|(_, end)| extensions.contains(&end))
+}
+
+fn spool(path: &Path) -> io::Result<TempPath> {
+    let mut copy = NamedTempFile::new()?;
+    if path == Path::new("-") {
+        io::copy(&mut io::stdin(), &mut copy)?;
+    } else {
+        io::copy(&mut File::open(path)?, &mut copy)?;
+    }
+    Ok(copy.into_temp_path())
+}

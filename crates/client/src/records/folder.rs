@@ -1,0 +1,133 @@
+//! An export folder, Amazon's or ours.
+//!
+//! ```text
+//! data/*.json.gz          the items, one {"Item": ...} a line
+//! manifest-files.json     a line for each data file, with its count of items
+//! manifest-summary.json   what was exported, and when
+//! table.json              ours alone: the table's definition
+//! ```
+//!
+//! Only the data is needed. A manifest, if there is one, shows up a download that is incomplete.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::DataFile;
+use super::file::{JSON_EXTENSIONS, has_extension};
+use crate::error::refuse;
+use crate::{Error, Result, Table};
+
+pub(crate) const MANIFEST_FILES: &str = "manifest-files.json";
+pub(crate) const MANIFEST_SUMMARY: &str = "manifest-summary.json";
+pub(crate) const DEFINITION: &str = "table.json";
+pub(crate) const DEFINITION_VERSION: u32 = 1;
+
+/// The contents of `table.json`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Definition<T = Table> {
+    pub version: u32,
+    pub table: T,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed {
+    item_count: u64,
+    data_file_s3_key: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    export_type: Option<String>,
+    output_format: Option<String>,
+}
+
+pub(crate) struct Folder {
+    pub files: Vec<DataFile>,
+    pub table: Option<Table>,
+}
+
+impl Folder {
+    /// Opens an export, a folder above it as S3 lays it out, or a bare folder of JSON files.
+    pub fn open(path: &Path) -> Result<Self> {
+        let root = find_export(path)?;
+        for summary in read_all::<Summary>(&root.join(MANIFEST_SUMMARY))? {
+            let (kind, format) = (summary.export_type.as_deref(), summary.output_format.as_deref());
+            if kind == Some("INCREMENTAL_EXPORT") || format == Some("ION") {
+                refuse!("{}: only a full export in DynamoDB JSON can be read", root.display());
+            }
+        }
+        let data = if root.join("data").is_dir() { root.join("data") } else { root.clone() };
+        let mut paths = entries(&data)?;
+        paths.retain(|path| path.is_file() && is_data(path));
+        let mut files = paths.iter().map(|path| DataFile::new(path)).collect::<Result<Vec<_>>>()?;
+        for listed in read_all::<Listed>(&root.join(MANIFEST_FILES))? {
+            let path = data.join(listed.data_file_s3_key.file_name().unwrap_or_default());
+            let unpacked = || paths.binary_search(&path.with_extension(""));
+            match paths.binary_search(&path).or_else(|_| unpacked()) {
+                Ok(position) => files[position].promised = Some(listed.item_count),
+                Err(_) => refuse!("{} is in the export's manifest, but missing", path.display()),
+            }
+        }
+        if files.is_empty() {
+            refuse!("{} has no .json.gz, .json or .jsonl files of items", data.display());
+        }
+        Ok(Self { files, table: read_definition(&root.join(DEFINITION))? })
+    }
+}
+
+/// Steps down through `AWSDynamoDB/EXPORT-ID`, if the path is above those.
+fn find_export(path: &Path) -> Result<PathBuf> {
+    let amazons = path.join("AWSDynamoDB");
+    let parent = if amazons.is_dir() { &amazons } else { path };
+    if !parent.ends_with("AWSDynamoDB") {
+        return Ok(path.to_owned());
+    }
+    let mut exports = entries(parent)?;
+    exports.retain(|export| export.join(MANIFEST_FILES).exists() || export.join("data").is_dir());
+    match exports.as_slice() {
+        [export] => Ok(export.clone()),
+        _ => refuse!("{} has {} exports: name one of them", parent.display(), exports.len()),
+    }
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listing = fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = listing.map_err(Error::file(folder))?;
+    paths.sort();
+    Ok(paths)
+}
+
+fn is_data(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    has_extension(&name, JSON_EXTENSIONS)
+        && !name.starts_with('.')
+        && ![MANIFEST_FILES, MANIFEST_SUMMARY, DEFINITION].contains(&&*name)
+}
+
+fn read_definition(path: &Path) -> Result<Option<Table>> {
+    let versions = read_all::<Definition<serde::de::IgnoredAny>>(path)?;
+    if versions.iter().any(|definition| definition.version > DEFINITION_VERSION) {
+        refuse!("{} is from a newer sparsedb: upgrade to import it", path.display());
+    }
+    let table = read_all::<Definition>(path)?.pop().map(|definition| definition.table);
+    if table.as_ref().is_some_and(|table| table.key.partition.is_empty()) {
+        refuse!("{}: the table has no partition key", path.display());
+    }
+    Ok(table)
+}
+
+/// The JSON values in a small file, or none if there is no such file.
+fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        bytes => bytes.map_err(Error::file(path))?,
+    };
+    let values = serde_json::Deserializer::from_slice(&bytes).into_iter();
+    values.collect::<Result<_, _>>().map_err(Error::file(path))
+}

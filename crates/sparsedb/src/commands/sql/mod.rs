@@ -1,0 +1,85 @@
+//! `sparsedb sql`: statements from the command line, a script or a prompt.
+
+mod prompt;
+mod results;
+
+use std::io::{IsTerminal, Read, stdin};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use sparsedb_client::Endpoint;
+use sparsedb_lang::split_script;
+
+use self::results::Results;
+use super::endpoint::EndpointArgs;
+
+/// Run PartiQL and sparsedb's own statements
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  sparsedb sql 'SHOW INDEXES ON "Reviews"'
+  sparsedb sql --json < script.sql
+  sparsedb sql"#)]
+pub struct Args {
+    /// What to run; without it, a script on standard input or else a prompt
+    statement: Option<String>,
+
+    /// Print each statement's items as a JSON array on one line
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    endpoint: EndpointArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let session = Session { endpoint: args.endpoint.connect().await?, json: args.json };
+    match args.statement {
+        Some(text) => session.script(&text).await?,
+        None if stdin().is_terminal() => prompt::run(&session).await?,
+        None => {
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            let mut input = decoder.utf8_passthru(true).strip_bom(true).build(stdin());
+            let mut text = String::new();
+            input.read_to_string(&mut text).context("cannot read the script")?;
+            session.script(&text).await?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Session {
+    endpoint: Endpoint,
+    json: bool,
+}
+
+impl Session {
+    /// Runs statements in order, and stops at the first that fails.
+    async fn script(&self, text: &str) -> anyhow::Result<()> {
+        let statements = split_script(text);
+        if let [only] = statements[..] {
+            return self.statement(only).await;
+        }
+        for (number, statement) in (1..).zip(statements) {
+            self.statement(statement).await.with_context(|| {
+                let offset = statement.as_ptr().addr() - text.as_ptr().addr();
+                let line = 1 + text[..offset].matches('\n').count();
+                format!("stopped at statement {number}, on line {line}")
+            })?;
+        }
+        Ok(())
+    }
+
+    async fn statement(&self, statement: &str) -> anyhow::Result<()> {
+        let mut results = Results::new(statement, self.json);
+        let mut start = None;
+        loop {
+            let page = self.endpoint.execute_page(statement, start).await?;
+            results.add(page.items, page.units)?;
+            start = page.next;
+            if start.is_none() {
+                return Ok(results.finish()?);
+            }
+        }
+    }
+}

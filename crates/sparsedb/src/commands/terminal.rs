@@ -1,0 +1,38 @@
+//! What commands show to people: tables, progress bars, and stored text that stays text.
+
+use comfy_table::presets::UTF8_FULL_CONDENSED;
+use comfy_table::{ContentArrangement, Table};
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// A table that fits the terminal.
+pub fn table(headings: impl IntoIterator<Item = impl AsRef<str>>) -> Table {
+    let mut table = Table::new();
+    table.load_style(UTF8_FULL_CONDENSED).set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header(headings.into_iter().map(|heading| printable(heading.as_ref())));
+    table
+}
+
+/// Escapes control characters, which a terminal would obey.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() {
+            true => shown.extend(character.escape_default()),
+            false => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// A bar on standard error, drawn only if that is a terminal, and cleared when dropped.
+pub fn progress(doing: &'static str, items: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos} items, {elapsed}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(items).with_style(style).with_message(doing)
+}
+
+/// A count and its noun, such as `1 item` or `1,200 items`.
+pub fn counted(number: f64, noun: &str) -> String {
+    let plural = if number == 1.0 { "" } else { "s" };
+    format!("{} {noun}{plural}", sparsedb_advisor::format::count(number))
+}
