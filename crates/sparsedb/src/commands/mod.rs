@@ -2,7 +2,9 @@
 //! and whose `after_help` is its example, and a `run` that returns the exit code.
 
 mod audit;
+mod check;
 mod completions;
+mod demo;
 mod endpoint;
 mod export;
 mod import;
@@ -29,6 +31,8 @@ pub enum Command {
     Audit(audit::Args),
     Import(import::Args),
     Export(export::Args),
+    Demo(demo::Args),
+    Check(check::Args),
     Completions(completions::Args),
 }
 
@@ -40,6 +44,8 @@ impl Command {
             Self::Audit(args) => audit::run(args).await,
             Self::Import(args) => import::run(args).await,
             Self::Export(args) => export::run(args).await,
+            Self::Demo(args) => demo::run(args).await,
+            Self::Check(args) => check::run(args).await,
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -5,6 +5,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod check;
+mod crashes;
+mod demo;
 mod help;
 mod init;
 mod serve;

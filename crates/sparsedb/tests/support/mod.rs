@@ -10,6 +10,7 @@
 
 mod db;
 mod endpoint;
+pub mod history;
 mod process;
 
 pub use db::{Db, cluster_urls};

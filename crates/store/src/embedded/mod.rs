@@ -70,6 +70,11 @@ impl Embedded {
         Self::open_on(disk::Directory::lock(dir)?, cache_bytes)
     }
 
+    /// Whether a store has been made in `dir`.
+    pub fn exists(dir: &Path) -> bool {
+        dir.join(tree::FILE).exists()
+    }
+
     /// Opens the store on any disk, such as a simulated one.
     pub fn open_on(disk: impl Disk, cache_bytes: usize) -> std::result::Result<Self, OpenError> {
         let (view, writer) = Writer::start(Box::new(disk), cache_bytes)?;

@@ -1,0 +1,61 @@
+//! `sparsedb demo`: what a sparse index saves, measured on the real engine.
+
+mod measure;
+mod orders;
+mod report;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use sparsedb_engine::{Engine, Options};
+use sparsedb_store::Embedded;
+
+use self::report::Report;
+
+const CACHE_BYTES: usize = 128 << 20;
+
+/// Find the open orders among many, with a Scan and with a sparse index
+///
+/// The orders go into a temporary folder, which is removed afterwards. Ten million take about 7 GB.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  sparsedb demo --orders 10000000")]
+pub struct Args {
+    /// How many orders to load
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
+    orders: u32,
+
+    /// How many of them are open [default: 1000, or all if there are fewer]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    open: Option<u32>,
+
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let open = args.open.unwrap_or(args.orders.min(1000));
+    ensure!(open <= args.orders, "--open cannot be more than --orders ({})", args.orders);
+    let stop = super::serve::stop_signal()?;
+    let folder = tempfile::Builder::new().prefix("sparsedb-demo-").tempdir();
+    let folder = folder.context("cannot make a temporary folder; set TMPDIR to one with room")?;
+    let store = Arc::new(Embedded::open(folder.path(), CACHE_BYTES)?);
+    let engine = Engine::open(store, Options::default()).await?;
+
+    let work = async {
+        let loaded = orders::load(&engine, args.orders, open).await?;
+        Report::measure(&engine, &loaded, open).await
+    };
+    // Returning, rather than dying of the signal, is what removes the folder.
+    let report = tokio::select! {
+        report = work => report?,
+        () = stop => return Ok(ExitCode::from(130)),
+    };
+    if args.json {
+        println!("{}", serde_json::to_string_pretty(&report)?);
+    } else {
+        print!("{report}");
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,40 @@
+//! `sparsedb check`.
+
+use serde_json::json;
+use sparsedb_store::{Commit, Embedded, Outcome, Space, Store, Tally, Write};
+
+use crate::support::{Process, run};
+
+#[tokio::test]
+async fn a_wrong_count_is_reported_and_then_repaired() {
+    let folder = tempfile::tempdir().unwrap();
+    let data = folder.path().to_str().unwrap();
+    let mut server = Process::serve(&["--data", data]);
+    server.create_table("Orders", "id").await;
+    server.ok("PutItem", json!({ "TableName": "Orders", "Item": { "id": { "S": "1" } } })).await;
+    assert!(run(&["check", "--data", data]).error().contains("in use"));
+    server.stop();
+
+    // The first table takes the first free space.
+    let writes = vec![Write::Add { space: Space(16), tally: Tally { items: 4, bytes: 0 } }];
+    let store = Embedded::open(folder.path(), 1 << 20).unwrap();
+    assert_eq!(store.commit(Commit { checks: Vec::new(), writes }).await, Ok(Outcome::Committed));
+    drop(store);
+
+    let found = run(&["check", "--data", data]);
+    assert_eq!(found.code, 1);
+    assert!(found.stdout.contains("Orders: the table's count is off by -4 items"), "{found:?}");
+    run(&["check", "--data", data, "--repair"]).ok();
+    assert!(run(&["check", "--data", data]).ok().contains("Orders: 1 item, clean"));
+}
+
+#[test]
+fn a_folder_without_data_is_an_error_and_is_left_empty() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(
+        run(&["check", "--data", folder.path().to_str().unwrap()])
+            .error()
+            .contains("no sparsedb data")
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
