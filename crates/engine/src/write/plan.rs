@@ -4,9 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use sparsedb_lang::{Condition, Update, UpdateError};
-use sparsedb_model::{
-    Bill, Item, ItemRef, MAX_DEPTH, MAX_ITEM_BYTES, Scope, StoredItem, write_units,
-};
+use sparsedb_model::{Bill, Item, ItemRef, MAX_DEPTH, MAX_ITEM_BYTES, StoredItem, write_units};
 use sparsedb_store::{Record, Space, Version};
 
 use super::{Action, Mode, Write};
@@ -37,7 +35,7 @@ pub(super) struct Plan<'a> {
     pub new: Option<StoredItem>,
     /// Only the indexes that change.
     pub changes: Vec<(&'a Index, IndexChange)>,
-    /// What the table and its LSIs bill for each write unit.
+    /// What the table bills for each write unit. A transaction doubles only the table's share.
     price: f64,
 }
 
@@ -104,16 +102,19 @@ impl Prepared {
         old: Option<ItemRef<'_>>,
         new: Option<ItemRef<'_>>,
     ) -> Result<Vec<(&Index, IndexChange)>> {
-        let mut changes = Vec::new();
+        let (mut changes, mut refusals) = (Vec::new(), Vec::new());
         for index in self.table.kept_indexes() {
             let before = old.and_then(|old| index.stored_entry(&self.key, old));
-            let after = new.map(|new| self.new_entry(index, old, new)).transpose()?.flatten();
-            match IndexChange::between(before, after) {
-                IndexChange::None => {}
-                change => changes.push((index, change)),
+            let after = new.map_or(Ok(None), |new| self.new_entry(index, old, new));
+            match after.map(|after| IndexChange::between(before, after)) {
+                Ok(IndexChange::None) => {}
+                Ok(change) => changes.push((index, change)),
+                Err(cause) => refusals.push((index.name(), cause)),
             }
         }
-        Ok(changes)
+        // Of several indexes that refuse the item, DynamoDB names the first in the alphabet.
+        let refusal = refusals.into_iter().min_by_key(|(name, _)| *name);
+        refusal.map_or(Ok(changes), |(_, cause)| Err(cause))
     }
 
     /// An item older than the index may have a value that cannot be its key. It can still be
@@ -160,8 +161,7 @@ impl Plan<'_> {
         let expiry = write.table.expiry.as_ref().map(Index::space);
         let billed = self.changes.iter().filter(move |(index, _)| Some(index.space()) != expiry);
         let indexes = billed.flat_map(move |(index, change)| {
-            let price = if index.definition().scope == Scope::Local { self.price } else { 1.0 };
-            change.charges().map(move |(key, units)| write.charge(Some(index), key, price * units))
+            change.charges().map(move |(key, units)| write.charge(Some(index), key, units))
         });
         [write.charge(None, &write.key, units)].into_iter().chain(indexes)
     }

@@ -1,0 +1,15 @@
+//! The protocol's rules, through `Api::call`. Each module is one topic.
+
+#![allow(clippy::unwrap_used, reason = "a test's helper fails by panicking")]
+
+mod support;
+
+mod batches;
+mod capacity;
+mod legacy;
+mod pages;
+mod requests;
+mod throttling;
+mod transactions;
+mod values;
+mod writes;
