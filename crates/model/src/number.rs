@@ -180,7 +180,7 @@ impl FromStr for Number {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
             Some((mantissa, exponent)) => {
-                (mantissa, exponent.parse::<i32>().map_err(|_| NumberError::Malformed)?)
+                (mantissa, exponent.parse::<i64>().map_err(|_| NumberError::Malformed)?)
             }
             None => (unsigned, 0),
         };
@@ -191,10 +191,11 @@ impl FromStr for Number {
             return Err(NumberError::Malformed);
         }
         let Some(leading) = all().position(|digit| digit != b'0') else {
-            return Ok(Self::ZERO);
+            // DynamoDB holds even a zero to the exponent that it is written with.
+            return check_range(exponent).map(|()| Self::ZERO);
         };
         let significant = length - leading - all().rev().take_while(|d| *d == b'0').count();
-        let magnitude = i64::from(exponent) + whole.len() as i64 - leading as i64 - 1;
+        let magnitude = exponent.saturating_add(whole.len() as i64 - leading as i64 - 1);
         check_range(magnitude)?;
         if significant > MAX_DIGITS as usize {
             return Err(NumberError::TooPrecise);

@@ -182,10 +182,12 @@ fn numbers_past_the_limits_name_their_cause() {
     let cause = |text: &str| text.parse::<Number>().err();
     assert_eq!(cause("9.9999999999999999999999999999999999999E+125"), None);
     assert_eq!(cause("-1e-130"), None);
-    assert_eq!(cause("1e126"), Some(NumberError::Overflow));
+    for text in ["1e126", "0e126", "10e9223372036854775807"] {
+        assert_eq!(cause(text), Some(NumberError::Overflow), "{text}");
+    }
     assert_eq!(cause("9e-131"), Some(NumberError::Underflow));
     assert_eq!(cause(&"1".repeat(39)), Some(NumberError::TooPrecise));
-    for text in ["", ".", "-", "1e", "1.2.3", " 1", "0x10", "NaN", "1e999999999999"] {
+    for text in ["", ".", "-", "1e", "1.2.3", " 1", "0x10", "NaN", "1e9223372036854775808"] {
         assert_eq!(cause(text), Some(NumberError::Malformed), "{text}");
     }
 }

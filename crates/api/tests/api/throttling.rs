@@ -26,7 +26,7 @@ async fn a_starved_index_throttles_the_table_and_is_named() {
     let failure = db.fails("PutItem", json!({ "Item": with(key("b"), red) })).await;
     let reasons = json!([{
         "reason": "IndexWriteProvisionedThroughputExceeded",
-        "resource": "arn:aws:dynamodb:us-east-1:000000000000:table/Shop/index/Coloured",
+        "resource": "arn:aws:dynamodb:us-east-1:123456789012:table/Shop/index/Coloured",
     }]);
     assert_eq!((failure.kind, &failure.body["ThrottlingReasons"]), (EXCEEDED, &reasons));
     db.put("b", json!({})).await;

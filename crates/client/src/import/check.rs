@@ -86,7 +86,11 @@ impl<'a> Checker<'a> {
                     return self.fit(item);
                 }
                 Err(fault) => {
-                    return Err(format!("for the index {}, {}", index.name, describe(&fault, item)));
+                    return Err(format!(
+                        "for the index {}, {}",
+                        index.name,
+                        describe(&fault, item)
+                    ));
                 }
             }
         }
