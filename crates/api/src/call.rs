@@ -69,6 +69,12 @@ impl<'a> Call<'a> {
         self.spent.lock().read_units += page.bill.total();
     }
 
+    /// Records a TAKE's search, which read `scanned` entries to find `taken` items.
+    pub(crate) fn billed_search(&self, table: &Table, bill: &Bill, scanned: usize, taken: usize) {
+        self.api.record_read(self.operation, table, bill, scanned, taken);
+        self.spent.lock().read_units += bill.total();
+    }
+
     /// Records a write of one item.
     pub(crate) fn billed_write(&self, table: &Table, written: &Written) {
         self.api.record_write(self.operation, table, written);

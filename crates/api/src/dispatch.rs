@@ -21,6 +21,7 @@ const STREAMS: &str = "DynamoDBStreams_20120810";
 /// Each family with the service that its targets begin with. The busiest come first.
 const FAMILIES: &[(&str, &[Operation])] = &[
     (TABLES, crate::items::OPERATIONS),
+    (TABLES, crate::statements::OPERATIONS),
     (TABLES, crate::tables::OPERATIONS),
     (TABLES, crate::backups::OPERATIONS),
     (STREAMS, crate::streams::OPERATIONS),

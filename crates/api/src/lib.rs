@@ -24,6 +24,7 @@ mod dispatch;
 mod error;
 mod items;
 mod request;
+mod statements;
 mod streams;
 mod tables;
 mod wording;

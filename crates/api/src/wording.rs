@@ -4,8 +4,8 @@
 //! first, and leaves the rest to `?`.
 
 use sparsedb_engine::{Access, Error as Cause, ThrottleCause, Throttled};
-use sparsedb_lang::{ExpressionError, UpdateError};
-use sparsedb_model::{KeyFault, KeyProblem, KeyType, NumberError};
+use sparsedb_lang::{ExpressionError, UpdateError, number_problem};
+use sparsedb_model::{KeyFault, KeyProblem, KeyType};
 
 use crate::error::{Error, ErrorKind};
 
@@ -115,21 +115,6 @@ impl From<UpdateError> for Error {
             UpdateError::TooLarge => "Item size to update has exceeded the maximum allowed size",
             UpdateError::Number(cause) => number_problem(cause),
         })
-    }
-}
-
-pub(crate) fn number_problem(cause: NumberError) -> &'static str {
-    match cause {
-        NumberError::Malformed => "The parameter cannot be converted to a numeric value",
-        NumberError::TooPrecise => {
-            "Attempting to store more than 38 significant digits in a Number"
-        }
-        NumberError::Overflow => {
-            "Number overflow. Attempting to store a number with magnitude larger than supported range"
-        }
-        NumberError::Underflow => {
-            "Number underflow. Attempting to store a number with magnitude smaller than supported range"
-        }
     }
 }
 

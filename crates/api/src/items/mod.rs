@@ -12,6 +12,7 @@ pub(crate) mod shapes;
 mod single;
 pub(crate) mod transact;
 
+pub(crate) use self::returns::returns_item_on_failure;
 use crate::dispatch::Access::{Read, Write};
 use crate::dispatch::Operation;
 

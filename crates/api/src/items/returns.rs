@@ -20,7 +20,7 @@ pub(super) fn write_item(out: &mut Writer, item: ItemRef<'_>, projection: Option
 }
 
 /// Whether a write that fails its condition should return the stored item.
-pub(super) fn returns_item_on_failure(request: Json) -> bool {
+pub(crate) fn returns_item_on_failure(request: Json) -> bool {
     request.get(super::shapes::RETURN_ON_FAILURE.0).text() == Some("ALL_OLD")
 }
 

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sparsedb_engine::{Action, Error as Cause, Get, Table, Token, Transacted, Write};
+use sparsedb_engine::{Action, Error as Cause, Get, Got, Table, Token, Transacted, Write};
 use sparsedb_lang::Condition;
 use sparsedb_model::{KeyFault, KeyProblem, StoredItem, item_size};
 
@@ -23,11 +23,10 @@ use crate::wording::{cancelled, write_failure};
 
 pub(crate) const MAX_BYTES: usize = 4 << 20;
 pub(crate) const TOO_LARGE: &str = "Transaction payload size cannot exceed 4MB";
-pub(crate) const REPEATED_ITEM: &str =
-    "Transaction request cannot include multiple operations on one item";
+const REPEATED_ITEM: &str = "Transaction request cannot include multiple operations on one item";
 
 /// The request's idempotency token, if it has one, tied to the member that says what to do.
-pub(crate) fn token(request: Json, actions: &str) -> Option<Token> {
+fn token(request: Json, actions: &str) -> Option<Token> {
     let token = request.get(REQUEST_TOKEN.0).text()?;
     Some(Token::new(token, request.get(actions).fingerprint()))
 }
@@ -46,32 +45,45 @@ pub(super) async fn write(call: &Call<'_>) -> Result<Answer> {
         collections.add(given_table(member), &write);
         writes.push(write);
     }
-    check_keys(writes.iter().map(|write| (&*write.table, key_of(write))))?;
+    let given: Vec<_> = members.iter().map(|member| given_table(*member)).collect();
+    let word = |nth: usize, cause| write_failure(cause, returns_item_on_failure(members[nth]));
+    let (bills, units) = write_all(call, writes, &given, "TransactItems", word).await?;
+    collections.measure(call).await?;
+    Ok(Answer::object(|out| {
+        CapacityForm::of(request).for_transaction(units).write_all(out, &bills);
+        collections.write_all(out);
+    }))
+}
 
-    let outcome = call.engine().transact(writes, token(request, "TransactItems")).await;
-    let mut bills = Bills::default();
-    let places = members.iter().map(|member| given_table(*member)).zip(&tables);
-    let units = match outcome.map_err(|cause| refusal(cause, &members, &tables))? {
+/// Makes the writes that the request's member `actions` asks for. `given` names each one's table
+/// for the bill, and `word` words the cause of the one at a position.
+pub(crate) async fn write_all(
+    call: &Call<'_>,
+    writes: Vec<Write>,
+    given: &[&str],
+    actions: &str,
+    word: impl Fn(usize, Cause) -> Error,
+) -> Result<(Bills, Units)> {
+    check_keys(writes.iter().map(|write| (&*write.table, key_of(write))))?;
+    let tables: Vec<_> = writes.iter().map(|write| write.table.clone()).collect();
+    let outcome = call.engine().transact(writes, token(call.request, actions)).await;
+    let (mut bills, places) = (Bills::default(), given.iter().zip(&tables));
+    match outcome.map_err(|cause| refusal(cause, tables.iter().map(Arc::as_ref), word))? {
         Transacted::Applied(all) => {
             for ((given, table), written) in places.zip(all) {
                 call.billed_write(table, &written);
                 bills.add(given, &written.bill);
             }
-            Units::Write
+            Ok((bills, Units::Write))
         }
         Transacted::Replayed(all) => {
             for ((given, table), bill) in places.zip(all) {
                 call.billed_get(table, &bill);
                 bills.add(given, &bill);
             }
-            Units::Read
+            Ok((bills, Units::Read))
         }
-    };
-    collections.measure(call).await?;
-    Ok(Answer::object(|out| {
-        CapacityForm::of(request).for_transaction(units).write_all(out, &bills);
-        collections.write_all(out);
-    }))
+    }
 }
 
 /// One element of `TransactItems`: its only member, and the write that it asks for.
@@ -103,7 +115,7 @@ fn read_write<'a>(
     Ok((member, action, condition))
 }
 
-fn key_of(write: &Write) -> Result<Vec<u8>, Cause> {
+pub(crate) fn key_of(write: &Write) -> Result<Vec<u8>, Cause> {
     match &write.action {
         Action::Put(item) => {
             write.table.key().encode(StoredItem::new(item).view()).map_err(Cause::ItemKey)
@@ -128,20 +140,8 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Answer> {
     let gets =
         asked.iter().zip(&tables).map(|((key, _), table)| Get { table, key, consistent: true });
     let gets: Vec<_> = gets.collect();
-    check_keys(gets.iter().map(|get| (get.table, get.table.encode_key(get.key))))?;
-
-    let outcome = call.engine().transact_get(&gets).await;
-    let all = outcome.map_err(|cause| refusal(cause, &members, &tables))?;
-    if all.iter().flat_map(|got| &got.item).map(|item| item.view().size()).sum::<usize>()
-        > MAX_BYTES
-    {
-        return Err(Error::validation(TOO_LARGE));
-    }
-    let mut bills = Bills::default();
-    for ((member, table), got) in members.iter().zip(&tables).zip(&all) {
-        call.billed_get(table, &got.bill);
-        bills.add(given_table(*member), &got.bill);
-    }
+    let given: Vec<_> = members.iter().map(|member| given_table(*member)).collect();
+    let (all, bills) = read_all(call, &gets, &given).await?;
     Ok(Answer::object(|out| {
         out.member("Responses").list(all.iter().zip(&asked), |out, (got, (_, projection))| {
             out.object(|out| {
@@ -152,6 +152,29 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Answer> {
         });
         CapacityForm::of(request).for_transaction(Units::Read).write_all(out, &bills);
     }))
+}
+
+/// Reads items at one instant. `given` names each one's table for the bill.
+pub(crate) async fn read_all(
+    call: &Call<'_>,
+    gets: &[Get<'_>],
+    given: &[&str],
+) -> Result<(Vec<Got>, Bills)> {
+    check_keys(gets.iter().map(|get| (get.table, get.table.encode_key(get.key))))?;
+    let outcome = call.engine().transact_get(gets).await;
+    let tables = gets.iter().map(|get| get.table);
+    let all = outcome.map_err(|cause| refusal(cause, tables, |_, cause| cause.into()))?;
+    if all.iter().flat_map(|got| &got.item).map(|item| item.view().size()).sum::<usize>()
+        > MAX_BYTES
+    {
+        return Err(Error::validation(TOO_LARGE));
+    }
+    let mut bills = Bills::default();
+    for ((given, get), got) in given.iter().zip(gets).zip(&all) {
+        call.billed_get(get.table, &got.bill);
+        bills.add(given, &got.bill);
+    }
+    Ok((all, bills))
 }
 
 /// Each action's table. One that several actions name is looked up once.
@@ -192,21 +215,21 @@ fn is_empty_key(cause: &Cause) -> bool {
     matches!(fault, KeyFault { problem: KeyProblem::Empty, .. })
 }
 
-fn refusal(cause: Cause, members: &[Json], tables: &[Arc<Table>]) -> Error {
+fn refusal<'a>(
+    cause: Cause,
+    tables: impl Iterator<Item = &'a Table>,
+    word: impl Fn(usize, Cause) -> Error,
+) -> Error {
     let causes = match cause {
         Cause::Cancelled(causes) => causes,
         Cause::Throttled(ref throttled) => {
-            let reason =
-                |table: &Arc<Table>| (table.name() == throttled.table).then(|| cause.clone());
-            tables.iter().map(reason).collect()
+            tables.map(|table| (table.name() == throttled.table).then(|| cause.clone())).collect()
         }
         cause => return cause.into(),
     };
     if let Some(cause) = causes.iter().flatten().find(|cause| is_empty_key(cause)) {
         return cause.clone().into();
     }
-    let reason = |(cause, member): (Option<Cause>, &Json)| {
-        cause.map(|cause| write_failure(cause, returns_item_on_failure(*member)))
-    };
-    cancelled(causes.into_iter().zip(members).map(reason).collect())
+    let reason = |(nth, cause): (usize, Option<Cause>)| cause.map(|cause| word(nth, cause));
+    cancelled(causes.into_iter().enumerate().map(reason).collect())
 }

@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use sparsedb_lang::number_problem;
 use sparsedb_model::{Item, Kind, MAX_DEPTH, MAX_ITEM_BYTES, Number, NumberError, Value};
 
 use super::echo::bounded;
 use super::json::{Json, View};
 use crate::error::{Error, Result};
-use crate::wording::{ITEM_TOO_LARGE, NESTING, number_problem};
+use crate::wording::{ITEM_TOO_LARGE, NESTING};
 
 const MAX_NAME_BYTES: usize = 65_535;
 /// DynamoDB's limit on all of a request's substitutions together.
@@ -47,7 +48,7 @@ impl Decoder {
         Self { dialect, room, too_large, max_depth, containers: 0, met_empty_name: false }
     }
 
-    /// For the values that a request's expressions, legacy conditions or statements refer to.
+    /// For the values that a request's expressions or legacy conditions refer to.
     pub(crate) fn operands(dialect: Dialect) -> Self {
         let too_large = "ExpressionAttributeValues exceeds max size";
         Self::new(dialect, MAX_OPERAND_BYTES, too_large, MAX_OPERAND_DEPTH)
@@ -56,6 +57,11 @@ impl Decoder {
     /// For the values of all of a transaction's or a batch's actions.
     pub(crate) fn many_operands(room: usize, too_large: &'static str) -> Self {
         Self::new(Dialect::Newer, room, too_large, MAX_DEPTH)
+    }
+
+    /// For the parameters of all of a request's statements.
+    pub(crate) fn parameters(room: usize, too_large: &'static str) -> Self {
+        Self::new(Dialect::Older, room, too_large, MAX_DEPTH)
     }
 
     /// Decodes an item or a key, which has a limit of its own.

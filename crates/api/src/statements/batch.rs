@@ -1,0 +1,132 @@
+//! BatchExecuteStatement: reads or writes of one item each, which succeed or fail one by one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use sparsedb_engine::{Error as Cause, Table};
+use sparsedb_lang::Statement;
+use sparsedb_model::{Bill, StoredItem};
+
+use super::change::Planned;
+use super::source::Lookup;
+use super::{CONSISTENT_READ, misplaced, parameter_decoder, parse};
+use crate::answer::{Answer, Writer};
+use crate::call::Call;
+use crate::capacity::{Bills, CapacityForm};
+use crate::error::{Error, Result};
+use crate::items::transact::key_of;
+use crate::request::Json;
+
+/// A statement that is ready to run.
+enum Member {
+    Read(Lookup, bool),
+    Write(Box<Planned>),
+}
+
+/// A statement that reached its table.
+struct Ran {
+    table: Arc<Table>,
+    lookup: Option<Lookup>,
+    outcome: Result<(Option<StoredItem>, Bill)>,
+}
+
+pub(super) async fn execute(call: &Call<'_>) -> Result<Answer> {
+    let given = call.request.get("Statements").elements();
+    let mut values = parameter_decoder();
+    let statements: Vec<_> = given.clone().map(|json| parse(json, &mut values)?).collect();
+    let any = |test: fn(&Statement) -> bool| statements.iter().flatten().any(test);
+    if any(|statement| !statement.only_reads()) {
+        call.check_may_write()?;
+    }
+    if any(|one| matches!(one, Statement::Select(_)))
+        && any(|one| matches!(one, Statement::Change(_)))
+    {
+        return Err(Error::validation(
+            "Read and write requests together in the same batch is not supported.",
+        ));
+    }
+    let members = given.zip(statements).map(|(json, statement)| Member::new(call, statement, json));
+    let members = join_all(members).await;
+    refuse_repeats(members.iter().flatten())?;
+
+    // Together, so that the writes can share a commit.
+    let running = members.into_iter().map(async |member| Ok(member?.run(call).await));
+    let all: Vec<Result<Ran>> = join_all(running).await;
+    let mut bills = Bills::default();
+    for Ran { table, outcome, .. } in all.iter().flatten() {
+        outcome.iter().for_each(|(_, bill)| bills.add(table.name(), bill));
+    }
+    Ok(Answer::object(|out| {
+        out.member("Responses").list(&all, |out, ran| {
+            out.object(|out| match ran {
+                Ok(ran) => ran.write(out),
+                Err(error) => write_error(out, error),
+            });
+        });
+        CapacityForm::of(call.request).write_all(out, &bills);
+    }))
+}
+
+impl Member {
+    async fn new(call: &Call<'_>, statement: Result<Statement>, json: Json<'_>) -> Result<Self> {
+        Ok(match statement? {
+            Statement::Select(select) => {
+                Self::Read(Lookup::new(call, select).await?, json.get(CONSISTENT_READ.0).is_true())
+            }
+            Statement::Change(change) => {
+                Self::Write(Planned::change(call, change, json).await?.into())
+            }
+            other => return Err(misplaced(&other)),
+        })
+    }
+
+    async fn run(self, call: &Call<'_>) -> Ran {
+        match self {
+            Self::Read(lookup, consistent) => {
+                let got = call.engine().get(lookup.get(consistent)).await;
+                got.iter().for_each(|got| call.billed_get(&lookup.table, &got.bill));
+                let outcome = got.map(|got| (got.item, got.bill)).map_err(Error::from);
+                Ran { table: lookup.table.clone(), lookup: Some(lookup), outcome }
+            }
+            Self::Write(planned) => {
+                let table = planned.write.table.clone();
+                Ran { table, lookup: None, outcome: planned.run(call).await }
+            }
+        }
+    }
+}
+
+impl Ran {
+    fn write(&self, out: &mut Writer) {
+        out.member("TableName").text(self.table.name());
+        match (&self.outcome, &self.lookup) {
+            (Ok((item, _)), Some(lookup)) => lookup.write(out, item.as_ref()),
+            (Ok((row, _)), None) => row.iter().for_each(|row| out.member("Item").item(row.view())),
+            (Err(error), _) => write_error(out, error),
+        }
+    }
+}
+
+fn write_error(out: &mut Writer, error: &Error) {
+    out.member("Error").object(|out| {
+        out.member("Code").text(error.kind().code());
+        error.write_members(out, "Message");
+    });
+}
+
+/// The statements run in no order, so two on one item would have no one meaning.
+fn refuse_repeats<'a>(members: impl Iterator<Item = &'a Member>) -> Result<()> {
+    let mut seen = HashSet::new();
+    let mut addresses = members.filter_map(|member| match member {
+        Member::Read(Lookup { table, key, .. }, _) => {
+            Some((table.id(), table.encode_key(key).ok()?))
+        }
+        Member::Write(planned) => Some((planned.write.table.id(), key_of(&planned.write).ok()?)),
+    });
+    if addresses.all(|address| seen.insert(address)) {
+        Ok(())
+    } else {
+        Err(Cause::DuplicateKey.into())
+    }
+}

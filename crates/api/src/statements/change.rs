@@ -1,0 +1,128 @@
+//! `INSERT`, `UPDATE`, `DELETE` and `EXISTS` as the engine's conditional writes.
+//!
+//! A `WHERE` gives the key, and the rest of it is the condition. Unlike PutItem and UpdateItem,
+//! `INSERT` never replaces an item and `UPDATE` never makes one; those are conditions too.
+
+use std::sync::Arc;
+
+use sparsedb_engine::{Action, Error as Cause, Table, Write};
+use sparsedb_lang::{Change, Condition, Edit, Path, Projection, Select, split_key};
+use sparsedb_model::{Bill, ItemRef, StoredItem};
+
+use crate::call::Call;
+use crate::error::{Error, ErrorKind, Result};
+use crate::items::returns_item_on_failure;
+use crate::request::Json;
+use crate::wording::write_failure;
+
+/// A write, and how to report it.
+pub(super) struct Planned {
+    pub(super) write: Write,
+    pub(super) failure: Failure,
+    returning: Option<Returned>,
+}
+
+/// What a failed condition means for a statement.
+#[derive(Clone, Copy)]
+pub(super) enum Failure {
+    Duplicate,
+    Condition { return_item: bool },
+}
+
+struct Returned {
+    old: bool,
+    /// The paths that the update writes, for `MODIFIED`.
+    only: Option<Projection>,
+}
+
+impl Failure {
+    pub(super) fn word(self, cause: Cause) -> Error {
+        match (self, cause) {
+            (Self::Duplicate, Cause::ConditionFailed(_)) => {
+                Error::new(ErrorKind::DuplicateItem, "Duplicate primary key exists in table")
+            }
+            (Self::Duplicate, cause) => cause.into(),
+            (Self::Condition { return_item }, cause) => write_failure(cause, return_item),
+        }
+    }
+}
+
+impl Planned {
+    /// `member` is the part of the request that holds the statement.
+    pub(super) async fn change(call: &Call<'_>, change: Change, member: Json<'_>) -> Result<Self> {
+        let table = call.table(&change.table).await?;
+        let returning = change.returning.map(|returning| Returned {
+            old: returning.old,
+            only: match &change.edit {
+                Edit::Update(update) if !returning.all => {
+                    Some(Projection(update.paths().cloned().collect()))
+                }
+                _ => None,
+            },
+        });
+        let split = || split_key(table.key(), change.condition.as_ref());
+        let absent = Condition::Missing(key_path(&table));
+        let (action, condition) = match change.edit {
+            Edit::Insert(item) => (Action::Put(item), absent),
+            Edit::Update(update) => {
+                let (key, rest) = split()?;
+                (Action::Update(key, update), present_and(&table, rest))
+            }
+            Edit::Delete => {
+                // Deleting an item that is not there succeeds, whatever the condition.
+                let (key, rest) = split()?;
+                (Action::Delete(key), Condition::Or(vec![absent, Condition::And(rest)]))
+            }
+        };
+        Ok(Self { returning, ..Self::new(table, action, condition, member) })
+    }
+
+    /// The condition check that `EXISTS(SELECT ...)` stands for.
+    pub(super) async fn exists(call: &Call<'_>, select: Select, member: Json<'_>) -> Result<Self> {
+        let table = call.table(&select.table).await?;
+        select.columns?;
+        match split_key(table.key(), select.condition.as_ref()) {
+            Ok((key, rest)) if !rest.is_empty() => {
+                let condition = present_and(&table, rest);
+                Ok(Self::new(table, Action::Check(key), condition, member))
+            }
+            _ => Err(Error::validation(
+                "EXISTS() must contain a single item read with additional condition",
+            )),
+        }
+    }
+
+    fn new(table: Arc<Table>, action: Action, condition: Condition, member: Json) -> Self {
+        let failure = match action {
+            Action::Put(_) => Failure::Duplicate,
+            _ => Failure::Condition { return_item: returns_item_on_failure(member) },
+        };
+        Self {
+            write: Write { table, action, condition: Some(condition) },
+            failure,
+            returning: None,
+        }
+    }
+
+    /// Makes the write on its own. Gives the row that it returns, unless that would be empty.
+    pub(super) async fn run(self, call: &Call<'_>) -> Result<(Option<StoredItem>, Bill)> {
+        let table = self.write.table.clone();
+        let written = call.engine().write(self.write).await.map_err(|e| self.failure.word(e))?;
+        call.billed_write(&table, &written);
+        let row = self.returning.and_then(|Returned { old, only }| {
+            let item = if old { written.old } else { written.new }?;
+            Some(only.map(|paths| paths.project(item.view())).unwrap_or(item))
+        });
+        Ok((row.filter(|row| row.view() != ItemRef::EMPTY), written.bill))
+    }
+}
+
+/// An attribute that every item of the table has.
+fn key_path(table: &Table) -> Path {
+    Path::new(&table.key().partition[0].name)
+}
+
+fn present_and(table: &Table, mut conditions: Vec<Condition>) -> Condition {
+    conditions.push(Condition::Exists(key_path(table)));
+    Condition::And(conditions)
+}
