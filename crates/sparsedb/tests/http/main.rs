@@ -5,9 +5,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_input;
 mod browsers;
 mod library;
 mod monitoring;
 mod overload;
+mod sdk;
 mod signatures;
+mod sparse_patterns;
+mod sparse_pitfalls;
+mod transfers;
 mod wire;
