@@ -5,6 +5,7 @@
 mod background;
 mod backups;
 mod oracle;
+mod power_cuts;
 mod properties;
 mod rehearsal;
 mod support;
