@@ -106,6 +106,10 @@ impl Writer {
         serde_json::to_writer(self.raw(), value).expect("replies have only text for map keys");
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn into_bytes(self) -> Vec<u8> {
         self.0
     }

@@ -127,7 +127,7 @@ pub struct Error {
     message: String,
     /// Further members of the reply, each as its name and its JSON.
     members: Vec<(&'static str, Vec<u8>)>,
-    /// Whether the message is the same in every context, so that nothing may be put around it.
+    /// Whether the message is the same in every context, so that nothing may be put before it.
     fixed: bool,
     throttled: Option<Box<Throttled>>,
 }
@@ -159,22 +159,22 @@ impl Error {
         Self::validation(format!("One or more parameter values were invalid: {cause}"))
     }
 
-    /// A `ValidationException` that [`within`](Self::within) leaves alone.
+    /// A `ValidationException` that [`after`](Self::after) leaves alone.
     pub(crate) fn fixed(message: impl Into<String>) -> Self {
         Self { fixed: true, ..Self::validation(message) }
     }
 
-    /// Puts words around a `ValidationException`'s message.
-    pub(crate) fn within(mut self, before: &str, after: &str) -> Self {
+    /// Puts words before a `ValidationException`'s message.
+    pub(crate) fn after(mut self, words: &str) -> Self {
         if self.kind == ErrorKind::Validation && !self.fixed {
-            self.message = format!("{before}{}{after}", self.message);
+            self.message.insert_str(0, words);
         }
         self
     }
 
     /// The same error as PutItem, UpdateItem and DeleteItem report what is wrong with a request.
     pub(crate) fn counted(self) -> Self {
-        self.within("1 validation error detected: ", "")
+        self.after("1 validation error detected: ")
     }
 
     pub(crate) fn serialization(message: impl Into<String>) -> Self {

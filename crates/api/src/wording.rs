@@ -13,6 +13,7 @@ pub(crate) const ITEM_TOO_LARGE: &str = "Item size has exceeded the maximum allo
 pub(crate) const NESTING: &str = "Nesting Levels have exceeded supported limits: \
     Attributes in the item have nested levels beyond supported limit";
 const KEY_MISMATCH: &str = "The provided key element does not match the schema";
+const BAD_START: &str = "The provided starting key is invalid";
 const NOT_VALID: &str = "One or more parameter values are not valid.";
 
 impl From<Cause> for Error {
@@ -62,9 +63,10 @@ impl From<Cause> for Error {
                 "Specified idempotent token was used with different request parameters within \
                  the idempotency window",
             ),
-            Cause::StartKey(fault) => fault
-                .map_or_else(|| Self::validation(KEY_MISMATCH), |fault| key(&fault))
-                .within("The provided starting key is invalid: ", ""),
+            Cause::StartKey(Some(fault)) if fault.problem != KeyProblem::Missing => {
+                key(&fault).after(&format!("{BAD_START}: "))
+            }
+            Cause::StartKey(_) => Self::validation(BAD_START),
             Cause::StartKeyElsewhere => Self::validation(
                 "The provided starting key is outside query boundaries based on provided conditions",
             ),

@@ -10,16 +10,19 @@ use sparsedb_lang::Projection;
 use sparsedb_model::Item;
 
 use super::clauses::{Clause, Clauses, check_one_way};
+use super::key_use;
 use super::returns::{Collections, write_item};
 use super::shapes::{BATCH_WRITE_TABLES, KEYS_AND_ATTRIBUTES, MAX_BATCH_GETS, MAX_BATCH_WRITES};
 use crate::answer::{Answer, Writer};
 use crate::call::Call;
 use crate::capacity::{Bills, CapacityForm};
 use crate::error::{Error, Result};
-use crate::request::{Decoder, Dialect, Json, table_name};
+use crate::request::{Decoder, Json, table_name};
 
-/// The most bytes of items in one reply.
+/// The most billed bytes of items in one reply.
 const MAX_REPLY_BYTES: usize = 16_000_000;
+/// JSON can be many times those, as when `1e125` is written out, so it has a bound of its own.
+const MAX_REPLY_JSON: usize = 128 << 20;
 
 /// What BatchGetItem asks of one table.
 struct TableGets<'a> {
@@ -29,52 +32,52 @@ struct TableGets<'a> {
     projection: Option<Projection>,
 }
 
+/// A BatchGetItem's reply as it fills.
+#[derive(Default)]
+struct Gathered<'a> {
+    bytes: usize,
+    bills: Bills,
+    unprocessed: Vec<(&'a TableGets<'a>, Json<'a>)>,
+}
+
 pub(super) async fn get(call: &Call<'_>) -> Result<Answer> {
     let asked = read_gets(call.request.get("RequestItems"))?;
     let mut tables = Vec::with_capacity(asked.len());
-    for TableGets { given, .. } in &asked {
-        tables.push(call.table(given).await?);
+    for TableGets { given, projection, .. } in &asked {
+        let table = call.table(given).await?;
+        key_use::check_paths(&table, projection.iter().flat_map(|projection| &projection.0))?;
+        tables.push(table);
     }
     let gets = asked.iter().zip(&tables).flat_map(|(asked, table)| {
         let consistent = asked.json.get("ConsistentRead").is_true();
         asked.keys.iter().map(move |key| Get { table, key, consistent })
     });
     let gets: Vec<_> = gets.collect();
-    let mut results = some_processed(call.engine().get_batch(&gets).await?)?;
-    keep_what_fits(&mut results);
+    let mut results = some_processed(call.engine().get_batch(&gets).await?)?.into_iter();
 
-    let (mut results, mut bills, mut unprocessed) =
-        (results.into_iter(), Bills::default(), Vec::new());
+    let mut gathered = Gathered::default();
     Ok(Answer::object(|out| {
         out.member("Responses").object(|out| {
             for (asked, table) in asked.iter().zip(&tables) {
-                let (mut items, mut left) = (Vec::new(), Vec::new());
-                for (key, result) in asked.json.get("Keys").elements().zip(&mut results) {
-                    let Some(Got { item, bill }) = result else {
-                        left.push(key);
-                        continue;
-                    };
-                    call.billed_get(table, &bill);
-                    bills.add(asked.given, &bill);
-                    items.extend(item);
-                }
-                out.member(asked.given).list(&items, |out, item| {
-                    write_item(out, item.view(), asked.projection.as_ref())
+                let answers = asked.json.get("Keys").elements().zip(&mut results);
+                out.member(asked.given).list(answers, |out, (key, got)| match got {
+                    Some(got) if gathered.has_room(out, &got) => {
+                        call.billed_get(table, &got.bill);
+                        gathered.add(out, asked, &got);
+                    }
+                    _ => gathered.unprocessed.push((asked, key)),
                 });
-                unprocessed.extend((!left.is_empty()).then_some((asked, left)));
             }
         });
-        out.member("UnprocessedKeys").object(|out| {
-            unprocessed.iter().for_each(|(asked, keys)| asked.write_again(out, keys));
-        });
-        CapacityForm::of(call.request).write_all(out, &bills);
+        gathered.write_unprocessed(out);
+        CapacityForm::of(call.request).write_all(out, &gathered.bills);
     }))
 }
 
 fn read_gets(tables: Json<'_>) -> Result<Vec<TableGets<'_>>> {
     check_tables(tables, "BatchGetItem", MAX_BATCH_GETS, |table| table.get("Keys").len())?;
     check_one_way(tables.members().map(|(_, json)| json), &[Clause::Projection])?;
-    let mut values = Decoder::operands(Dialect::Newer);
+    let mut values = Decoder::operands();
     let mut all = Vec::with_capacity(tables.len());
     for (given, json) in tables.members() {
         let keys = json.get("Keys").elements().map(|key| values.item(key));
@@ -88,25 +91,30 @@ fn read_gets(tables: Json<'_>) -> Result<Vec<TableGets<'_>>> {
     Ok(all)
 }
 
-fn keep_what_fits(results: &mut [Option<Got>]) {
-    let mut bytes = 0;
-    for result in results {
-        bytes +=
-            result.iter().flat_map(|got| &got.item).map(|item| item.view().size()).sum::<usize>();
-        result.take_if(|_| bytes > MAX_REPLY_BYTES);
+impl Gathered<'_> {
+    fn has_room(&mut self, out: &Writer, got: &Got) -> bool {
+        self.bytes += got.item.as_ref().map_or(0, |item| item.view().size());
+        self.bytes <= MAX_REPLY_BYTES && out.len() < MAX_REPLY_JSON
     }
-}
 
-impl TableGets<'_> {
-    /// Writes this table's part of the request, with only these keys.
-    fn write_again(&self, out: &mut Writer, keys: &[Json]) {
-        out.member(self.given).object(|out| {
-            for (name, _) in KEYS_AND_ATTRIBUTES {
-                match self.json.get(name).present() {
-                    Some(_) if *name == "Keys" => out.member(name).json(keys),
-                    Some(json) => out.member(name).json(&json),
-                    None => {}
-                }
+    fn add(&mut self, out: &mut Writer, asked: &TableGets, got: &Got) {
+        self.bills.add(asked.given, &got.bill);
+        if let Some(item) = &got.item {
+            write_item(out, item.view(), asked.projection.as_ref());
+        }
+    }
+
+    fn write_unprocessed(&self, out: &mut Writer) {
+        out.member("UnprocessedKeys").object(|out| {
+            for left in self.unprocessed.chunk_by(|a, b| a.0.given == b.0.given) {
+                let TableGets { given, json, .. } = left[0].0;
+                out.member(given).object(|out| {
+                    out.member("Keys").list(left, |out, (_, key)| out.json(key));
+                    let others = KEYS_AND_ATTRIBUTES.iter().filter(|(name, _)| *name != "Keys");
+                    for (name, _) in others.filter(|(name, _)| json.get(name).is_present()) {
+                        out.member(name).json(&json.get(name));
+                    }
+                });
             }
         });
     }
@@ -161,7 +169,7 @@ fn read_writes(request: Json<'_>) -> Result<Vec<TableWrites<'_>>> {
     }
     BATCH_WRITE_TABLES.check_limits(request)?;
     check_tables(tables, "BatchWriteItem", MAX_BATCH_WRITES, Json::len)?;
-    let mut values = Decoder::operands(Dialect::Older);
+    let mut values = Decoder::for_batch_write();
     let mut action = |json: Json| match ["PutRequest", "DeleteRequest"]
         .map(|n| json.get(n).present())
     {

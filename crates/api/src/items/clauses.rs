@@ -3,15 +3,20 @@
 //! Each [`Clause`] can be written as an expression or with an older parameter, and one request
 //! must keep to one way. Nothing after this module knows which it was.
 
-use sparsedb_lang::{Condition, KeyTerms, Placeholders, Projection, Update};
+use sparsedb_lang::{
+    Condition, KeyTerms, Path, Placeholders, Projection, Source, Update, UpdateAction, UpdateError,
+};
+use sparsedb_model::MAX_ITEM_BYTES;
 
 use super::legacy;
 use crate::error::{Error, Result};
-use crate::request::{Decoder, Dialect, Json};
+use crate::request::{Decoder, Json};
 
 const NAMES: &str = "ExpressionAttributeNames";
 const VALUES: &str = "ExpressionAttributeValues";
 const JOINER: &str = "ConditionalOperator";
+/// More than a request's expressions have room to use.
+const MAX_PLACEHOLDERS: usize = 4096;
 const MAX_PLACEHOLDER_BYTES: usize = 255;
 
 /// Something that an operation lets a request say.
@@ -83,7 +88,9 @@ impl Clauses {
                     clauses.condition = legacy::filter(json, joiner, values)?;
                 }
                 _ if !json.is_present() => {}
-                Clause::Update => clauses.update = Some(legacy::updates(json, values)?),
+                Clause::Update => {
+                    clauses.update = Some(within_size(legacy::updates(json, values)?)?)
+                }
                 Clause::Projection => clauses.projection = Some(legacy::projection(json)?),
                 Clause::Key => clauses.key = Some(legacy::key(json, values)?),
             }
@@ -113,7 +120,7 @@ impl Clauses {
         for clause in Clause::ALL.into_iter().filter(|clause| accepted.contains(clause)) {
             let Some(text) = text(clause) else { continue };
             match clause {
-                Clause::Update => clauses.update = Some(placeholders.update(text)?),
+                Clause::Update => clauses.update = Some(within_size(placeholders.update(text)?)?),
                 Clause::Condition => clauses.condition = Some(placeholders.condition(text)?),
                 Clause::Projection => clauses.projection = Some(placeholders.projection(text)?),
                 Clause::QueryFilter | Clause::ScanFilter => {
@@ -152,42 +159,60 @@ pub(super) fn check_one_way<'a>(
     )))
 }
 
+/// DynamoDB holds the names and constants that an update would store to an item's limit before it
+/// reads the item, even those that `if_not_exists` will pass over.
+fn within_size(update: Update) -> Result<Update> {
+    fn constants(source: &Source) -> usize {
+        match source {
+            Source::Value(value) => value.size(),
+            Source::Path(_) => 0,
+            Source::IfNotExists(_, other) => constants(other),
+            Source::ListAppend(a, b) | Source::Plus(a, b) | Source::Minus(a, b) => {
+                constants(a) + constants(b)
+            }
+        }
+    }
+    let bytes = |(path, action): &(Path, UpdateAction)| match action {
+        UpdateAction::Set(source) => path.attribute.len() + constants(source),
+        UpdateAction::Add(value) => path.attribute.len() + value.size(),
+        UpdateAction::Remove | UpdateAction::Delete(_) => 0,
+    };
+    let fits = update.0.iter().map(bytes).sum::<usize>() <= MAX_ITEM_BYTES;
+    if fits { Ok(update) } else { Err(UpdateError::TooLarge.into()) }
+}
+
 fn needless(map: &str) -> Error {
     Error::validation(format!("{map} can only be specified when using expressions"))
 }
 
 fn placeholders([names, values]: [Option<Json>; 2], decoder: &mut Decoder) -> Result<Placeholders> {
-    let names = substitutions(names, NAMES, '#', |json| {
-        let name = json.text().filter(|name| !name.is_empty());
-        let name = name.ok_or_else(|| Error::validation("Empty attribute name"));
-        (name.and_then(|name| decoder.spend(name.len()).map(|()| name.to_owned())), true)
+    let names = substitutions(names, NAMES, '#', |key, json| match json.text() {
+        None | Some("") => Err(Error::validation(format!(
+            "{NAMES} contains invalid value: Empty attribute name for key {key}"
+        ))),
+        Some(name) => decoder.spend(name.len()).map(|()| name.to_owned()),
     })?;
-    let values = substitutions(values, VALUES, ':', |json| {
-        (decoder.decode(json), decoder.dialect() == Dialect::Older)
-    })?;
+    let values = substitutions(values, VALUES, ':', |_, json| decoder.decode(json))?;
     Ok(Placeholders::new(names, values))
 }
 
-/// Reads one of the two maps. `read` also says whether its error should name the key.
+/// Reads one of the two maps.
 fn substitutions<T>(
     json: Option<Json>,
     map: &str,
     sigil: char,
-    mut read: impl FnMut(Json) -> (Result<T>, bool),
+    mut read: impl FnMut(&str, Json) -> Result<T>,
 ) -> Result<Vec<(String, T)>> {
     let Some(json) = json else { return Ok(Vec::new()) };
-    if json.len() == 0 {
-        return Err(Error::validation(format!("{map} must not be empty")));
+    match json.len() {
+        0 => return Err(Error::validation(format!("{map} must not be empty"))),
+        1..=MAX_PLACEHOLDERS => {}
+        _ => return Err(Error::validation(format!("{map} exceeds max size"))),
     }
     let substitution = |(key, json): (&str, Json)| {
         check_key(key, sigil)
             .map_err(|cause| Error::validation(format!("{map} contains invalid key: {cause}")))?;
-        match read(json) {
-            (Ok(value), _) => Ok((key.to_owned(), value)),
-            (Err(error), false) => Err(error),
-            (Err(error), true) => Err(error
-                .within(&format!("{map} contains invalid value: "), &format!(" for key {key}"))),
-        }
+        Ok((key.to_owned(), read(key, json)?))
     };
     json.members().map(substitution).collect()
 }

@@ -5,6 +5,7 @@
 
 mod batch;
 mod clauses;
+mod key_use;
 mod legacy;
 mod paged;
 mod returns;

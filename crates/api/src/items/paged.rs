@@ -1,21 +1,22 @@
 //! Query and Scan: one page of a table or an index.
 //!
-//! The two differ in which keys they cover and in a few words. Items go from the store's pages
+//! The two differ only in which keys they cover. Items go from the store's pages
 //! into the reply as the engine meets them.
 
 use std::collections::BTreeSet;
 
 use sparsedb_engine::{Error as Cause, Index, IndexProjection, Read, Span, Table};
 use sparsedb_lang::{Condition, Path, Projection};
-use sparsedb_model::{Item, ItemRef, KeyProblem, KeySchema, Scope, Segment, StoredItem};
+use sparsedb_model::{Item, ItemRef, KeySchema, Scope, Segment, StoredItem};
 
 use super::clauses::{Clause, Clauses};
+use super::key_use;
 use super::returns::write_item;
 use crate::answer::{Answer, Writer};
 use crate::call::Call;
 use crate::capacity::CapacityForm;
 use crate::error::{Error, Result};
-use crate::request::{Decoder, Dialect, Json, given_table};
+use crate::request::{Decoder, Json, given_table};
 
 /// What both operations ask, once checked as far as can be without the table.
 struct Asked<'a> {
@@ -26,9 +27,8 @@ struct Asked<'a> {
 
 pub(super) async fn query(call: &Call<'_>) -> Result<Answer> {
     let request = call.request;
-    check_select(request).map_err(Error::counted)?;
     let accepted = [Clause::Projection, Clause::QueryFilter, Clause::Key];
-    let mut asked = Asked::read(request, &accepted, Dialect::Newer)?;
+    let mut asked = Asked::read(request, &accepted)?;
     let terms = asked.clauses.key.take().ok_or_else(|| {
         Error::validation(
             "Either the KeyConditions or KeyConditionExpression parameter must be specified in \
@@ -48,28 +48,26 @@ pub(super) async fn query(call: &Call<'_>) -> Result<Answer> {
 
 pub(super) async fn scan(call: &Call<'_>) -> Result<Answer> {
     let request = call.request;
-    check_select(request)?;
     let segment = segment(request)?;
-    let asked = Asked::read(request, &[Clause::Projection, Clause::ScanFilter], Dialect::Older)?;
+    let asked = Asked::read(request, &[Clause::Projection, Clause::ScanFilter])?;
     let table = call.table(given_table(request)).await?;
     asked.answer(call, Read::new(&table, index(request, &table)?, Span::Scan(segment))).await
 }
 
 impl<'a> Asked<'a> {
-    fn read(request: Json<'a>, accepted: &[Clause], dialect: Dialect) -> Result<Self> {
-        let mut values = Decoder::operands(dialect);
+    fn read(request: Json<'a>, accepted: &[Clause]) -> Result<Self> {
+        check_select(request).map_err(Error::counted)?;
+        let mut values = Decoder::operands();
         let clauses = Clauses::read(request, accepted, &mut values)?;
         let start_after = request.get("ExclusiveStartKey").present().map(|key| values.item(key));
-        let start_after = start_after.transpose().map_err(|error| match dialect {
-            Dialect::Newer => error,
-            Dialect::Older => error.within("The provided starting key is invalid: ", ""),
-        })?;
-        Ok(Self { request, start_after, clauses })
+        Ok(Self { request, start_after: start_after.transpose()?, clauses })
     }
 
     async fn answer(self, call: &Call<'_>, read: Read<'_>) -> Result<Answer> {
         let Self { request, start_after, clauses } = self;
         let (select, projection) = (request.get("Select").text(), clauses.projection.as_ref());
+        let filtered = clauses.condition.iter().flat_map(Condition::paths);
+        key_use::check_paths(read.table, projection.iter().flat_map(|it| &it.0).chain(filtered))?;
         let read = Read {
             start_after,
             limit: request.get("Limit").integer().map(|limit| limit as usize),
@@ -131,10 +129,9 @@ fn segment(request: Json) -> Result<Segment> {
     let message = match (number("Segment"), number("TotalSegments")) {
         (None, None) => return Ok(Segment::WHOLE),
         (Some(index), Some(total)) if index < total => return Ok(Segment { index, total }),
-        (Some(index), Some(total)) => &format!(
-            "The Segment parameter is zero-based and must be less than parameter TotalSegments: \
-             Segment: {index} is not less than TotalSegments: {total}"
-        ),
+        (Some(_), Some(_)) => {
+            "The Segment parameter is zero-based and must be less than parameter TotalSegments"
+        }
         (Some(_), None) => {
             "The TotalSegments parameter is required but was not present in the request when \
              Segment parameter is present"
@@ -212,14 +209,8 @@ fn check_query_filter(
     }
 }
 
-/// The two operations word a bad start key differently.
 fn refusal(cause: Cause, span: &Span) -> Error {
     match (cause, span) {
-        (Cause::StartKey(fault), Span::Query(_))
-            if fault.as_ref().is_none_or(|fault| fault.problem == KeyProblem::Missing) =>
-        {
-            Error::validation("The provided starting key is invalid")
-        }
         (Cause::StartKeyElsewhere, Span::Scan(Segment { index, total })) => {
             Error::validation(format!(
                 "The provided starting key is invalid: Invalid ExclusiveStartKey. Please use \

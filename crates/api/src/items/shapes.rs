@@ -30,7 +30,8 @@ const SELECT: Member = (
     "Select",
     Shape::choice(&["SPECIFIC_ATTRIBUTES", "COUNT", "ALL_ATTRIBUTES", "ALL_PROJECTED_ATTRIBUTES"]),
 );
-const LIMIT: Shape = Shape::INTEGER.at_least(1);
+const NUMBER: Shape = Shape::INTEGER.phrased(Phrase::Named);
+const LIMIT: Member = ("Limit", NUMBER.at_least(1));
 
 const ATTRIBUTES_TO_GET: Member = ("AttributesToGet", Shape::list(&Shape::TEXT).at_least(1));
 /// DynamoDB really prints `ALL` for `AND`.
@@ -126,7 +127,7 @@ pub(super) const QUERY: Shape = Shape::structure(&[
     INDEX,
     RETURN_CONSUMED_CAPACITY,
     ATTRIBUTES_TO_GET,
-    ("Limit", LIMIT.phrased(Phrase::Named)),
+    LIMIT,
     ("KeyConditions", COMPARISONS),
     ("QueryFilter", COMPARISONS),
     ("KeyConditionExpression", Shape::TEXT),
@@ -145,10 +146,10 @@ pub(super) const SCAN: Shape = Shape::structure(&[
     SELECT,
     INDEX,
     RETURN_CONSUMED_CAPACITY,
-    ("TotalSegments", Shape::INTEGER.between(1, 1_000_000)),
+    ("TotalSegments", NUMBER.between(1, 1_000_000)),
     ATTRIBUTES_TO_GET,
-    ("Segment", Shape::INTEGER.between(0, 999_999)),
-    ("Limit", LIMIT),
+    ("Segment", NUMBER.between(0, 999_999)),
+    LIMIT,
     ("ScanFilter", COMPARISONS),
     CONSISTENT_READ,
     START_KEY,

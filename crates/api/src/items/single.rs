@@ -1,25 +1,27 @@
 //! GetItem, PutItem, UpdateItem and DeleteItem.
 
 use sparsedb_engine::{Action, Error as Cause, Get, Write, Written};
-use sparsedb_lang::{Condition, Path, Source, Update, UpdateAction, UpdateError};
-use sparsedb_model::{Bill, Item, ItemRef, MAX_ITEM_BYTES, write_units};
+use sparsedb_lang::{Condition, Path, UpdateAction, UpdateError};
+use sparsedb_model::{Bill, Item, ItemRef, write_units};
 
 use super::clauses::{Clause, Clauses};
+use super::key_use;
 use super::returns::{Collections, ReturnValues, returns_item_on_failure, write_item};
 use crate::answer::Answer;
 use crate::call::Call;
 use crate::capacity::CapacityForm;
 use crate::error::{Error, Result};
-use crate::request::{Decoder, Dialect, Json, given_table};
+use crate::request::{Decoder, Json, given_table};
 use crate::wording::write_failure;
 
 pub(super) async fn get(call: &Call<'_>) -> Result<Answer> {
     let request = call.request;
-    let mut values = Decoder::operands(Dialect::Newer);
+    let mut values = Decoder::operands();
     let key = values.item(request.get("Key"))?;
     let Clauses { projection, .. } = Clauses::read(request, &[Clause::Projection], &mut values)?;
     let name = given_table(request);
     let table = call.table(name).await?;
+    key_use::check_paths(&table, projection.iter().flat_map(|projection| &projection.0))?;
     let consistent = request.get("ConsistentRead").is_true();
     let got = call.engine().get(Get { table: &table, key: &key, consistent }).await?;
     call.billed_get(&table, &got.bill);
@@ -43,19 +45,15 @@ pub(super) async fn delete(call: &Call<'_>) -> Result<Answer> {
 
 pub(super) async fn update(call: &Call<'_>) -> Result<Answer> {
     let request = call.request;
-    let mut values = Decoder::operands(Dialect::Newer);
+    let mut values = Decoder::operands();
     let key = values.item(request.get("Key")).map_err(Error::counted)?;
     let clauses = Clauses::read(request, &[Clause::Update, Clause::Condition], &mut values);
     let Clauses { update, condition, .. } = clauses.map_err(Error::counted)?;
-    let update = update.unwrap_or_default();
-    if stated_bytes(&update) > MAX_ITEM_BYTES {
-        return Err(UpdateError::TooLarge.into());
-    }
-    write(call, Action::Update(key, update), condition).await
+    write(call, Action::Update(key, update.unwrap_or_default()), condition).await
 }
 
 fn read_put_or_delete(request: Json, subject: &str) -> Result<(Item, Option<Condition>)> {
-    let mut values = Decoder::operands(Dialect::Newer);
+    let mut values = Decoder::operands();
     let item = values.item(request.get(subject))?;
     if !matches!(request.get("ReturnValues").text(), None | Some("NONE" | "ALL_OLD")) {
         return Err(Error::validation("ReturnValues can only be ALL_OLD or NONE"));
@@ -63,31 +61,13 @@ fn read_put_or_delete(request: Json, subject: &str) -> Result<(Item, Option<Cond
     Ok((item, Clauses::read(request, &[Clause::Condition], &mut values)?.condition))
 }
 
-/// The names and constants that an update would store. DynamoDB holds them to an item's limit
-/// before it tests the condition, even those that `if_not_exists` will pass over.
-fn stated_bytes(update: &Update) -> usize {
-    fn constants(source: &Source) -> usize {
-        match source {
-            Source::Value(value) => value.size(),
-            Source::Path(_) => 0,
-            Source::IfNotExists(_, other) => constants(other),
-            Source::ListAppend(a, b) | Source::Plus(a, b) | Source::Minus(a, b) => {
-                constants(a) + constants(b)
-            }
-        }
-    }
-    let bytes = |(path, action): &(Path, UpdateAction)| match action {
-        UpdateAction::Set(source) => path.attribute.len() + constants(source),
-        UpdateAction::Add(value) => path.attribute.len() + value.size(),
-        UpdateAction::Remove | UpdateAction::Delete(_) => 0,
-    };
-    update.0.iter().map(bytes).sum()
-}
-
 async fn write(call: &Call<'_>, action: Action, condition: Option<Condition>) -> Result<Answer> {
     let request = call.request;
     let name = given_table(request);
     let table = call.table(name).await?;
+    if let Action::Update(_, update) = &action {
+        key_use::check_update(&table, update)?;
+    }
     let returned = ReturnValues::of(request, &action);
     let is_legacy =
         matches!(action, Action::Update(..)) && request.get("AttributeUpdates").len() > 0;

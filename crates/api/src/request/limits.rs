@@ -53,13 +53,18 @@ fn test_text(shape: &Shape, text: &str, mut broken: impl FnMut(Limit)) {
         Kind::Table => table_name(text),
         _ => text,
     };
-    if shape.pattern.is_some_and(|pattern| !(pattern.matches)(text)) {
-        broken(Limit::Pattern);
-    }
-    if !shape.choices.is_empty() && !shape.choices.contains(&text) {
-        broken(Limit::Choices);
-    }
-    test_size(shape, text.chars().count() as i64, broken);
+    // The operations that keep the older wording count a table's name as Java does.
+    let length = match (shape.kind, shape.phrase) {
+        (Kind::Table, Phrase::Quoted) => text.encode_utf16().count() as i64,
+        _ => text.chars().count() as i64,
+    };
+    let tests = [
+        (Limit::Max, length > shape.max),
+        (Limit::Pattern, shape.pattern.is_some_and(|pattern| !(pattern.matches)(text))),
+        (Limit::Choices, !shape.choices.is_empty() && !shape.choices.contains(&text)),
+        (Limit::Min, length < shape.min),
+    ];
+    tests.into_iter().filter(|(_, fails)| *fails).for_each(|(limit, _)| broken(limit));
 }
 
 fn test_size(shape: &Shape, size: i64, mut broken: impl FnMut(Limit)) {
@@ -141,7 +146,9 @@ impl<'a> Findings<'a> {
         if let Some(first) = self.0.iter().find(|finding| newer && finding.shape.alone) {
             // Of a name that is both short and misspelt, DynamoDB reports the length.
             let path = first.paths[0].clone();
-            self.0 = self.0.into_iter().rfind(|last| last.paths[0] == path).into_iter().collect();
+            let of_member = self.0.into_iter().filter(|finding| finding.paths[0] == path);
+            self.0 =
+                Vec::from_iter(of_member.min_by_key(|finding| finding.limit == Limit::Pattern));
         }
         let sentences: Vec<_> = self.0.iter().map(|finding| finding.sentence(newer)).collect();
         match (self.0.as_slice(), sentences.join("; ")) {

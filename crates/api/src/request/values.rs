@@ -25,9 +25,9 @@ const MAX_CONTAINERS: usize = 400_000;
 
 /// DynamoDB has two validators, which word a few things differently.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Dialect {
+enum Dialect {
     Newer,
-    /// BatchWriteItem's and Scan's.
+    /// BatchWriteItem's.
     Older,
 }
 
@@ -49,9 +49,9 @@ impl Decoder {
     }
 
     /// For the values that a request's expressions or legacy conditions refer to.
-    pub(crate) fn operands(dialect: Dialect) -> Self {
+    pub(crate) fn operands() -> Self {
         let too_large = "ExpressionAttributeValues exceeds max size";
-        Self::new(dialect, MAX_OPERAND_BYTES, too_large, MAX_OPERAND_DEPTH)
+        Self::new(Dialect::Newer, MAX_OPERAND_BYTES, too_large, MAX_OPERAND_DEPTH)
     }
 
     /// For the values of all of a transaction's or a batch's actions.
@@ -64,6 +64,10 @@ impl Decoder {
         Self::new(Dialect::Older, room, too_large, MAX_DEPTH)
     }
 
+    pub(crate) fn for_batch_write() -> Self {
+        Self { dialect: Dialect::Older, ..Self::operands() }
+    }
+
     /// Decodes an item or a key, which has a limit of its own.
     pub(crate) fn item(&mut self, json: Json) -> Result<Item> {
         if json.members().any(|(name, _)| name.is_empty()) {
@@ -74,10 +78,6 @@ impl Decoder {
         let item = inner.entries(json, 1)?;
         self.containers = inner.containers;
         inner.check_names().map(|()| item)
-    }
-
-    pub(crate) fn dialect(&self) -> Dialect {
-        self.dialect
     }
 
     pub(crate) fn decode(&mut self, json: Json) -> Result<Value> {

@@ -39,7 +39,7 @@ pub(super) async fn execute(call: &Call<'_>) -> Result<Answer> {
 
 /// Says which statement an error is about.
 fn at(nth: usize) -> impl FnOnce(Error) -> Error {
-    move |error| error.within(&format!("Validation failed in {MEMBERS}[{nth}]: "), "")
+    move |error| error.after(&format!("Validation failed in {MEMBERS}[{nth}]: "))
 }
 
 fn allowed(statement: Statement) -> Result<Statement> {

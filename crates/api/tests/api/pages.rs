@@ -123,7 +123,7 @@ async fn select_must_agree_with_the_projection() {
             "Must specify the AttributesToGet or ProjectionExpression when choosing to get SPECIFIC_ATTRIBUTES",
         ),
     ];
-    db.refuses("Scan", json!({}), "", &cases).await;
+    db.refuses("Scan", json!({}), COUNTED, &cases).await;
     db.refuses("Query", query("pk", "p"), COUNTED, &cases).await;
 }
 
@@ -181,7 +181,7 @@ async fn a_query_refuses_a_cursor_or_a_filter_that_does_not_fit_its_keys() {
     let range = with(query("pk", "p"), json!({ "KeyConditionExpression": "pk = :k AND sk > :k" }));
     db.refuses("Query", range, "", &cases).await;
     let scan = db.refusal("Scan", start(json!({ "pk": s("p") }))).await;
-    assert_eq!(scan, format!("The provided starting key is invalid: {KEY_MISMATCH}"));
+    assert_eq!(scan, "The provided starting key is invalid");
 }
 
 #[tokio::test]
@@ -190,11 +190,8 @@ async fn a_segment_must_be_one_of_the_total() {
     for (request, words) in [
         (json!({ "Segment": 0 }), "The TotalSegments parameter is required"),
         (json!({ "TotalSegments": 2 }), "The Segment parameter is required"),
-        (
-            json!({ "Segment": 2, "TotalSegments": 2 }),
-            "Segment: 2 is not less than TotalSegments: 2",
-        ),
-        (json!({ "Segment": -1, "TotalSegments": 2 }), "value greater than or equal to 0"),
+        (json!({ "Segment": 2, "TotalSegments": 2 }), "must be less than parameter TotalSegments"),
+        (json!({ "Segment": -1, "TotalSegments": 2 }), "Value at 'Segment' failed"),
         (
             json!({ "Segment": 0, "TotalSegments": 1_000_001 }),
             "value less than or equal to 1000000",

@@ -199,3 +199,16 @@ async fn placeholder_maps_are_checked_before_the_expression() {
     ];
     db.refuses("DeleteItem", json!({ "Key": key("a") }), COUNTED, &cases).await;
 }
+
+#[tokio::test]
+async fn the_control_plane_measures_a_table_name_in_utf16_units() {
+    let (db, name) = (Db::new().await, "😀".repeat(128));
+    let must = format!("Value '{name}' at 'tableName' {MUST}");
+    assert_eq!(
+        db.refusal("DescribeTable", json!({ "TableName": name })).await,
+        format!(
+            "2 validation errors detected: {must} have length less than or equal to 255; \
+             {must} satisfy regular expression pattern: [a-zA-Z0-9_.-]+"
+        )
+    );
+}

@@ -86,7 +86,7 @@ async fn bad_base64_is_a_serialization_error() {
 }
 
 #[tokio::test]
-async fn reads_word_a_bad_value_bare_and_scans_and_batch_writes_in_the_older_way() {
+async fn reads_word_a_bad_value_bare_and_batch_writes_in_the_older_way() {
     let db = Db::new().await;
     let twice = json!({ "SS": ["b", "a", "b"] });
     let newer = format!(r#"{INVALID}Input collection ["a", "b", "b"] contains duplicates."#);
@@ -96,8 +96,7 @@ async fn reads_word_a_bad_value_bare_and_scans_and_batch_writes_in_the_older_way
     assert_eq!(db.refusal("BatchWriteItem", batch).await, older);
     let scan =
         json!({ "FilterExpression": "a = :v", "ExpressionAttributeValues": { ":v": twice } });
-    let wrapped = format!("ExpressionAttributeValues contains invalid value: {older} for key :v");
-    assert_eq!(db.refusal("Scan", scan).await, wrapped);
+    assert_eq!(db.refusal("Scan", scan).await, newer);
 }
 
 #[tokio::test]

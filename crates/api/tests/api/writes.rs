@@ -192,3 +192,39 @@ async fn only_a_table_with_a_local_index_reports_its_collections() {
     let batch = db.ok("BatchWriteItem", with(size, json!({ "RequestItems": tables }))).await;
     assert_eq!(batch["ItemCollectionMetrics"], json!({ "Shop": [metrics] }));
 }
+
+#[tokio::test]
+async fn an_item_shares_its_limit_with_its_local_index_entries() {
+    let db = Db::new().await;
+    // `rank` adds 5 bytes to the item, and makes an entry of 11.
+    let ranked = |bytes| json!({ "Item": with(sized("a", bytes), json!({ "rank": s("1") })) });
+    db.ok("PutItem", ranked(409_584)).await;
+    assert!(db.refusal("PutItem", ranked(409_585)).await.starts_with("Item size has exceeded"));
+    let longer = db.refusal("UpdateItem", set("a", "rank", s("12"))).await;
+    assert!(longer.starts_with("Item size to update"), "{longer}");
+}
+
+#[tokio::test]
+async fn a_failed_condition_does_not_hide_a_value_that_no_index_key_can_have() {
+    let guarded =
+        with(set("a", "tag", n(1)), json!({ "ConditionExpression": "attribute_exists(pk)" }));
+    assert_eq!(
+        Db::new().await.refusal("UpdateItem", guarded).await,
+        format!(
+            "{INVALID}Type mismatch for Index Key tag Expected: S Actual: N IndexName: TagKeys"
+        )
+    );
+}
+
+#[tokio::test]
+async fn no_path_may_go_inside_a_key_attribute() {
+    let db = Db::new().await;
+    let prefix = "Key attributes must be scalars; list random access '[]' and map lookup '.' are not allowed: ";
+    for (operation, request, ending) in [
+        ("GetItem", json!({ "ProjectionExpression": "a.b, sk[0]" }), "Key: sk"),
+        ("UpdateItem", json!({ "UpdateExpression": "REMOVE colour.part" }), "IndexKey: colour"),
+        ("Scan", json!({ "FilterExpression": "attribute_exists(tag.part)" }), "IndexKey: tag"),
+    ] {
+        db.refuses(operation, json!({ "Key": key("a") }), prefix, &[(request, ending)]).await;
+    }
+}

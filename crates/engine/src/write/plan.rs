@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use sparsedb_lang::{Condition, Update, UpdateError};
-use sparsedb_model::{Bill, Item, ItemRef, MAX_DEPTH, MAX_ITEM_BYTES, StoredItem, write_units};
+use sparsedb_model::{
+    Bill, Item, ItemRef, MAX_DEPTH, MAX_ITEM_BYTES, Scope, StoredItem, write_units,
+};
 use sparsedb_store::{Record, Space, Version};
 
 use super::{Action, Mode, Write};
@@ -102,15 +104,23 @@ impl Prepared {
         old: Option<ItemRef<'_>>,
         new: Option<ItemRef<'_>>,
     ) -> Result<Vec<(&Index, IndexChange)>> {
-        let (mut changes, mut refusals) = (Vec::new(), Vec::new());
+        let (mut changes, mut refusals, mut local_bytes) = (Vec::new(), Vec::new(), 0);
         for index in self.table.kept_indexes() {
             let before = old.and_then(|old| index.stored_entry(&self.key, old));
             let after = new.map_or(Ok(None), |new| self.new_entry(index, old, new));
+            if let (Scope::Local, Ok(Some(entry))) = (index.definition().scope, &after) {
+                local_bytes += entry.size();
+            }
             match after.map(|after| IndexChange::between(before, after)) {
                 Ok(IndexChange::None) => {}
                 Ok(change) => changes.push((index, change)),
                 Err(cause) => refusals.push((index.name(), cause)),
             }
+        }
+        // An item shares its limit with its entries in local indexes.
+        if new.map_or(0, ItemRef::size) + local_bytes > MAX_ITEM_BYTES {
+            let is_put = matches!(self.change, Change::Put(_));
+            return Err(if is_put { Error::ItemTooLarge } else { UpdateError::TooLarge.into() });
         }
         // Of several indexes that refuse the item, DynamoDB names the first in the alphabet.
         let refusal = refusals.into_iter().min_by_key(|(name, _)| *name);
