@@ -7,9 +7,11 @@ use std::time::Duration;
 use mongodb::ClientSession;
 use mongodb::bson::{Document, doc};
 use sparsedb_store::{Check, Outcome, Store, Write};
+use sparsedb_store_mongodb::MongoDb;
 use tokio::task::JoinSet;
 
 use crate::fixture::{Fixture, SPACE, add_one, commit, first_keys, put, unchanged, write};
+use crate::script::cluster;
 
 fn fence(epoch: u64) -> Vec<Check> {
     vec![Check::Fence { space: SPACE, epoch }]
@@ -93,6 +95,18 @@ async fn an_increment_is_applied_once_whichever_call_fails() {
         write(&f.a, (0..8).map(|n| put(&[n], b"")).chain([add_one()]).collect()).await;
         assert_eq!(f.b.tally(SPACE).await.unwrap().items, done, "{command}");
     }
+}
+
+#[tokio::test]
+async fn a_commit_cut_off_from_its_router_is_settled_through_the_other() {
+    let f = Fixture::new().await;
+    let both = format!("{}{1}?appName={1}", cluster(&["url"]), f.database);
+    let store = MongoDb::connect(&both).await.unwrap();
+    f.fail("commitTransaction", i32::MAX, doc! { "closeConnection": true }).await;
+    for _ in 0..8 {
+        write(&store, (0..8).map(|n| put(&[n], b"")).chain([add_one()]).collect()).await;
+    }
+    assert_eq!(f.b.tally(SPACE).await.unwrap().items, 8);
 }
 
 #[tokio::test]
