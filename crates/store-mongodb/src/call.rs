@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use mongodb::bson::{RawDocument, RawDocumentBuf};
+use mongodb::bson::{RawDocument, RawDocumentBuf, doc};
 use mongodb::error::{ErrorKind, TRANSIENT_TRANSACTION_ERROR, UNKNOWN_TRANSACTION_COMMIT_RESULT};
 use mongodb::{ClientSession, Collection, Database};
 use sparsedb_store::Error;
@@ -160,6 +160,15 @@ impl Records {
             Some(failure) => Err(failure),
             None => Ok(reply.get_i32("n").map_err(Failure::local)? as usize),
         }
+    }
+
+    /// Aborts a session's transaction on every shard. Only the router that began a transaction
+    /// knows its shards, so without this a lost router's locks would stay until they expire, as
+    /// they still do if this fails.
+    pub async fn kill(&self, session: &ClientSession) {
+        let time = COMMAND_TIME.as_millis() as i64;
+        let command = doc! { "killSessions": [session.id()], "maxTimeMS": time };
+        let _ = self.database.client().database("admin").run_command(command).await;
     }
 
     /// Runs a write command outside any transaction.

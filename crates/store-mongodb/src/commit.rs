@@ -88,7 +88,7 @@ async fn attempt(
     let turn = deadline.wait(turns.take(plan.home, plan.lanes())).await?;
     // Should the wait end first, the task drops the session, which aborts its transaction.
     match deadline.call(stage(records.clone(), Arc::clone(plan), turn.stripe)).await?? {
-        Some(session) => decide(session).await,
+        Some(session) => decide(records.clone(), session).await,
         None => Ok(Outcome::Conflict),
     }
 }
@@ -110,8 +110,11 @@ async fn stage(
     match write(&records, &plan, stripe, &mut session).await {
         Ok(true) => Ok(Some(session)),
         failed => {
-            // Waiting for the abort frees the locks before the next try. If it fails, they expire.
+            // Waiting for the abort frees the locks before the next try.
             let _ = session.abort_transaction().await;
+            if failed.as_ref().is_err_and(|failure| failure.code.is_none()) {
+                records.kill(&session).await;
+            }
             failed.map(|_| None)
         }
     }
@@ -175,15 +178,18 @@ fn commands(verb: &str, statements: Vec<RawDocumentBuf>) -> Vec<(RawDocumentBuf,
 
 /// Commits, and asks again until the cluster says how that ended. Time spent before does not
 /// count, since an unknown outcome is worse than a late one.
-async fn decide(mut session: ClientSession) -> Attempt<Outcome> {
+async fn decide(records: Records, mut session: ClientSession) -> Attempt<Outcome> {
     let deadline = Deadline::standard();
     let asking = deadline.call(async move {
         let mut tries = 0;
         loop {
             let result = session.commit_transaction().await.map_err(Failure::from);
             tries += 1;
-            let known = result.as_ref().err().is_none_or(|failure| failure.aborted);
-            if known || !deadline.pause(tries).await {
+            let aborted = result.as_ref().is_err_and(|failure| failure.aborted);
+            if aborted {
+                records.kill(&session).await;
+            }
+            if result.is_ok() || aborted || !deadline.pause(tries).await {
                 return result;
             }
         }
