@@ -90,6 +90,9 @@ impl Kind {
 }
 
 impl Value {
+    /// The memory that even the smallest map or set may take: one node of a B-tree.
+    pub const NODE_BYTES: usize = 800;
+
     /// The value's type.
     pub fn kind(&self) -> Kind {
         match self {
@@ -119,6 +122,22 @@ impl Value {
             Self::NS(set) => set.iter().map(|number| number.size()).sum(),
             Self::BS(set) => set.iter().map(Vec::len).sum(),
         }
+    }
+
+    /// Roughly the memory that the value takes as a tree, which can be a hundred times its size.
+    pub fn footprint(&self) -> usize {
+        let set = |members: usize| Self::NODE_BYTES + members * size_of::<Self>() + self.size();
+        size_of::<Self>()
+            + match self {
+                Self::L(list) => list.iter().map(Self::footprint).sum(),
+                Self::M(map) => map.iter().fold(Self::NODE_BYTES, |sum, (name, value)| {
+                    sum + name.len() + value.footprint()
+                }),
+                Self::SS(members) => set(members.len()),
+                Self::NS(members) => set(members.len()),
+                Self::BS(members) => set(members.len()),
+                _ => self.size(),
+            }
     }
 
     /// One for a scalar, a set or an empty container, and one more for each container around it.

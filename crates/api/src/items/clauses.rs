@@ -129,6 +129,7 @@ impl Clauses {
                 Clause::Key => clauses.key = Some(placeholders.key_condition(text)?),
             }
         }
+        values.hold(placeholders.substituted_bytes())?;
         placeholders.finish()?;
         Ok(clauses)
     }

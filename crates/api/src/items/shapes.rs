@@ -120,44 +120,28 @@ pub(super) const GET_ITEM: Shape = Shape::structure(&[
     NAMES,
 ]);
 
-pub(super) const QUERY: Shape = Shape::structure(&[
-    TABLE,
-    READ_JOINER,
-    SELECT,
-    INDEX,
-    RETURN_CONSUMED_CAPACITY,
-    ATTRIBUTES_TO_GET,
-    LIMIT,
+/// What Query and Scan share, followed by the members of one of them.
+macro_rules! paged {
+    ($($own:expr,)+) => {
+        Shape::structure(&[
+            TABLE, READ_JOINER, SELECT, INDEX, RETURN_CONSUMED_CAPACITY, ATTRIBUTES_TO_GET, LIMIT,
+            CONSISTENT_READ, START_KEY, FILTER, PROJECTION, NAMES, VALUES, $($own,)+
+        ])
+    };
+}
+
+pub(super) const QUERY: Shape = paged![
     ("KeyConditions", COMPARISONS),
     ("QueryFilter", COMPARISONS),
     ("KeyConditionExpression", Shape::TEXT),
     ("ScanIndexForward", Shape::FLAG),
-    CONSISTENT_READ,
-    START_KEY,
-    FILTER,
-    PROJECTION,
-    NAMES,
-    VALUES,
-]);
+];
 
-pub(super) const SCAN: Shape = Shape::structure(&[
-    TABLE,
-    READ_JOINER,
-    SELECT,
-    INDEX,
-    RETURN_CONSUMED_CAPACITY,
+pub(super) const SCAN: Shape = paged![
     ("TotalSegments", NUMBER.between(1, 1_000_000)),
-    ATTRIBUTES_TO_GET,
     ("Segment", NUMBER.between(0, 999_999)),
-    LIMIT,
     ("ScanFilter", COMPARISONS),
-    CONSISTENT_READ,
-    START_KEY,
-    FILTER,
-    PROJECTION,
-    NAMES,
-    VALUES,
-]);
+];
 
 pub(super) const MAX_BATCH_GETS: usize = 100;
 pub(super) const MAX_BATCH_WRITES: usize = 25;

@@ -20,8 +20,8 @@ const MAX_NAME_BYTES: usize = 65_535;
 const MAX_OPERAND_BYTES: usize = 2 << 20;
 /// An operand may be deeper than an item, since it need not be stored.
 const MAX_OPERAND_DEPTH: usize = 60;
-/// Maps and sets are what cost memory, up to 800 bytes for a small one.
-const MAX_CONTAINERS: usize = 400_000;
+/// The memory that one request's maps, sets and substituted placeholders may take.
+const MAX_HELD_BYTES: usize = 320 << 20;
 
 /// DynamoDB has two validators, which word a few things differently.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,14 +38,14 @@ pub(crate) struct Decoder {
     room: usize,
     too_large: &'static str,
     max_depth: usize,
-    containers: usize,
+    held: usize,
     /// DynamoDB reports a map's empty name only if nothing else is wrong with the value.
     met_empty_name: bool,
 }
 
 impl Decoder {
     fn new(dialect: Dialect, room: usize, too_large: &'static str, max_depth: usize) -> Self {
-        Self { dialect, room, too_large, max_depth, containers: 0, met_empty_name: false }
+        Self { dialect, room, too_large, max_depth, held: 0, met_empty_name: false }
     }
 
     /// For the values that a request's expressions or legacy conditions refer to.
@@ -74,9 +74,9 @@ impl Decoder {
             return Err(empty_name());
         }
         let mut inner = Self::new(self.dialect, MAX_ITEM_BYTES, ITEM_TOO_LARGE, MAX_DEPTH);
-        inner.containers = self.containers;
+        inner.held = self.held;
         let item = inner.entries(json, 1)?;
-        self.containers = inner.containers;
+        self.held = inner.held;
         inner.check_names().map(|()| item)
     }
 
@@ -89,6 +89,18 @@ impl Decoder {
     /// Counts bytes against the limit.
     pub(crate) fn spend(&mut self, bytes: usize) -> Result<()> {
         self.room = self.room.checked_sub(bytes).ok_or_else(|| Error::fixed(self.too_large))?;
+        Ok(())
+    }
+
+    /// Counts memory that the request holds until it ends.
+    pub(crate) fn hold(&mut self, bytes: usize) -> Result<()> {
+        self.held += bytes;
+        if self.held > MAX_HELD_BYTES {
+            return Err(Error::validation(format!(
+                "The request's values would take over {} MB of memory; send fewer at once",
+                MAX_HELD_BYTES >> 20
+            )));
+        }
         Ok(())
     }
 
@@ -112,7 +124,7 @@ impl Decoder {
             }
             Kind::M => {
                 self.spend(3 + json.len())?;
-                self.count_container()?;
+                self.hold(Value::NODE_BYTES)?;
                 self.entries(json, depth + 1).map(Value::M)
             }
             Kind::SS => self.set(kind, json, Self::text).map(Value::SS),
@@ -143,16 +155,6 @@ impl Decoder {
             item.insert(name.to_owned(), self.value(value, depth)?);
         }
         Ok(item)
-    }
-
-    fn count_container(&mut self) -> Result<()> {
-        self.containers += 1;
-        if self.containers > MAX_CONTAINERS {
-            let message =
-                format!("A request's values may hold {MAX_CONTAINERS} maps and sets at most");
-            return Err(Error::validation(message));
-        }
-        Ok(())
     }
 
     fn text(&mut self, json: Json) -> Result<String> {
@@ -204,7 +206,7 @@ impl Decoder {
                 _ => "Binary sets should not be empty",
             }));
         }
-        self.count_container()?;
+        self.hold(Value::NODE_BYTES)?;
         let mut set = BTreeSet::new();
         for (position, element) in json.elements().enumerate() {
             if !set.insert(member(self, element)?) {

@@ -7,6 +7,7 @@ mod support;
 mod batches;
 mod capacity;
 mod legacy;
+mod mutations;
 mod pages;
 mod requests;
 mod throttling;

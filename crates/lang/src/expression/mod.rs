@@ -35,6 +35,7 @@ const MAX_BYTES: usize = 4096;
 pub struct Placeholders {
     names: Substitutes<String>,
     values: Substitutes<Value>,
+    substituted: usize,
 }
 
 impl Placeholders {
@@ -43,7 +44,7 @@ impl Placeholders {
         names: impl IntoIterator<Item = (String, String)>,
         values: impl IntoIterator<Item = (String, Value)>,
     ) -> Self {
-        Self { names: Substitutes::new(names), values: Substitutes::new(values) }
+        Self { names: Substitutes::new(names), values: Substitutes::new(values), substituted: 0 }
     }
 
     /// Parses a `ConditionExpression`.
@@ -69,6 +70,11 @@ impl Placeholders {
     /// Parses an `UpdateExpression`.
     pub fn update(&mut self, text: &str) -> Result<Update, ExpressionError> {
         self.parse(Role::Update, text, Parser::update)
+    }
+
+    /// Roughly the memory that the expressions so far hold in copies of what placeholders stand for.
+    pub fn substituted_bytes(&self) -> usize {
+        self.substituted
     }
 
     /// Refuses the placeholders that no expression used.

@@ -11,7 +11,7 @@ const MAX_OPERATORS: usize = 300;
 /// Calls are the only thing that the parser recurses on.
 const MAX_CALL_DEPTH: usize = 100;
 /// Each use of a placeholder copies it, so a short expression could otherwise fill the memory.
-const MAX_SUBSTITUTED_BYTES: usize = 4 << 20;
+const MAX_SUBSTITUTED_BYTES: usize = 96 << 20;
 
 /// An `Err` ends the pass: it is a syntax error or a limit on the parser's own work.
 pub(super) type Result<T> = std::result::Result<T, Fault>;
@@ -25,7 +25,6 @@ pub(super) struct Parser<'a> {
     fault: Option<Fault>,
     operators: usize,
     call_depth: usize,
-    substituted: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -39,7 +38,6 @@ impl<'a> Parser<'a> {
             fault: None,
             operators: 0,
             call_depth: 0,
-            substituted: 0,
         }
     }
 
@@ -178,7 +176,7 @@ impl<'a> Parser<'a> {
             self.refuse(Fault::UndefinedValue(placeholder.to_owned()));
             return Ok(copy(&Value::Null));
         };
-        count_substituted(&mut self.substituted, value.size())?;
+        count_substituted(&mut self.placeholders.substituted, value.footprint())?;
         Ok(copy(value))
     }
 
@@ -195,7 +193,7 @@ impl<'a> Parser<'a> {
             self.refuse(Fault::UndefinedName(placeholder.to_owned()));
             return Ok(String::new());
         };
-        count_substituted(&mut self.substituted, name.len())?;
+        count_substituted(&mut self.placeholders.substituted, name.len())?;
         Ok(name.clone())
     }
 }

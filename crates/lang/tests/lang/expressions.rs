@@ -158,7 +158,7 @@ fn no_nesting_overflows_the_stack() {
 
 #[test]
 fn a_large_value_cannot_be_copied_without_bound() {
-    let mut placeholders = Placeholders::new([], [(":v".to_owned(), "x".repeat(400_000).into())]);
+    let mut placeholders = Placeholders::new([], [(":v".to_owned(), "x".repeat(2_000_000).into())]);
     let error = placeholders.filter(&["a = :v"; 100].join(" OR ")).unwrap_err();
-    assert!(error.to_string().contains("come to over 4194304 bytes"), "{error}");
+    assert!(error.to_string().contains("come to over 100663296 bytes"), "{error}");
 }

@@ -62,3 +62,16 @@ async fn each_bad_input_is_refused_stores_nothing_and_leaves_the_server_running(
     }
     assert_eq!(server.ok("Scan", json!({ "TableName": "Things" })).await["Count"], 0);
 }
+
+#[tokio::test]
+async fn a_small_transaction_cannot_fill_the_memory_by_repeating_a_placeholder() {
+    let server = capped_at_one_gibibyte();
+    let copies: Vec<_> = (0..100).map(|number| format!("a{number} = :v")).collect();
+    let update = json!({ "Update": {
+        "TableName": "Things", "Key": {}, "UpdateExpression": format!("SET {}", copies.join(", ")),
+        "ExpressionAttributeValues": { ":v": { "L": vec![json!({ "M": { "m": { "S": "" } } }); 600] } },
+    }});
+    let failure =
+        server.fails("TransactWriteItems", json!({ "TransactItems": vec![update; 100] })).await;
+    assert!(failure.message.contains("MB of memory"), "{}", failure.message);
+}
