@@ -252,24 +252,26 @@ impl Engine {
     pub(crate) async fn stream_trimmings(&self) -> Result<Vec<Commit>> {
         let (now, mut commits) = (self.clock.now(), Vec::new());
         for stream in self.records::<Stream>(STREAMS).await? {
-            let mut edit = Edit::new(self);
             if stream.has_lapsed(now) {
+                let mut edit = Edit::new(self);
                 edit.delete(&stream.record_key());
                 edit.discard(stream.space)?;
+                commits.push(edit.commit);
             } else if now.since(stream.created) >= RETENTION {
                 for shard in 0..stream.shards {
                     let rows = self.next_rows(&mut stream.shard(shard), BATCH_ROWS).await?;
+                    let mut commit = Commit::default();
                     // The store numbers a lane from its newest record, which must stay.
                     for row in &rows[..rows.len().saturating_sub(1)] {
                         if !StreamRecord::decode(row)?.has_lapsed(now) {
                             break;
                         }
                         let (space, key) = (Space(stream.space), row.key.clone());
-                        edit.commit.writes.push(Write::Delete { space, key });
+                        commit.writes.push(Write::Delete { space, key });
                     }
+                    commits.extend(Some(commit).filter(|commit| !commit.writes.is_empty()));
                 }
             }
-            commits.extend(Some(edit.commit).filter(|commit| !commit.writes.is_empty()));
         }
         Ok(commits)
     }

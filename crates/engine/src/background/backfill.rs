@@ -23,6 +23,10 @@ use crate::{Engine, Error, Index, Result, Table};
 const TURN: Duration = Duration::from_millis(500);
 /// How many batches a request does itself, so that a small backup or restore is done at once.
 const HEAD_START: usize = 16;
+/// A batch's commit holds up the writers of its items, so batches start small and grow only while
+/// they commit quickly.
+pub(super) const FIRST_BATCH: usize = 64;
+const SLOW_COMMIT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 enum Job<'a> {
@@ -113,7 +117,7 @@ impl Engine {
     /// Does the first batches of a table's backfills. The background does the rest, and whatever
     /// fails here.
     pub(crate) async fn head_start(&self, table: &Arc<Table>) {
-        let mut batch = BATCH_ROWS;
+        let mut batch = FIRST_BATCH;
         for _ in 0..HEAD_START {
             if self.backfill_step(table, &mut batch).await != Ok(true) {
                 break;
@@ -146,8 +150,13 @@ impl Engine {
         let commit = stage.finish();
         edit.commit.checks.extend(commit.checks);
         edit.commit.writes.extend(commit.writes);
+        let began = Instant::now();
         let landed = edit.commit().await;
-        *batch = if landed == Ok(true) { BATCH_ROWS.min(*batch * 2) } else { batch.div_ceil(4) };
+        *batch = match landed {
+            Ok(true) if began.elapsed() < SLOW_COMMIT => BATCH_ROWS.min(*batch * 2),
+            Ok(true) => FIRST_BATCH.max(*batch / 2),
+            _ => batch.div_ceil(4),
+        };
         landed.map(|_| true)
     }
 

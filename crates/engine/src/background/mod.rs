@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use tokio::time::{sleep, timeout};
 
+use self::backfill::FIRST_BATCH;
 use self::lease::Lease;
-use crate::rows::BATCH_ROWS;
 use crate::{Engine, Result};
 
 /// How often an idle server looks for work that another left, or that has come due.
@@ -37,13 +37,13 @@ impl Engine {
     }
 
     pub(crate) async fn finish_backfills(&self) -> Result<()> {
-        let mut batch = BATCH_ROWS;
+        let mut batch = FIRST_BATCH;
         while self.backfill(&mut Lease::ignored(), &mut batch).await? {}
         Ok(())
     }
 
     async fn keep_backfilling(&self) {
-        let (mut lease, mut batch) = (Lease::new("backfill"), BATCH_ROWS);
+        let (mut lease, mut batch) = (Lease::new("backfill"), FIRST_BATCH);
         loop {
             if !busy("backfill", self.backfill(&mut lease, &mut batch).await) {
                 timeout(POLL, self.schema_changed.notified()).await.ok();
