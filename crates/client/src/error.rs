@@ -57,6 +57,13 @@ impl Error {
             .any(|name| self.is(name))
     }
 
+    /// Whether the endpoint will never take the request. moto answers what it cannot parse with
+    /// a bare 500, which a DynamoDB server that is merely failing does not.
+    pub(crate) fn is_unsupported(&self) -> bool {
+        matches!(self, Self::Refused { status: 400 | 403 | 501, .. }) && !self.is_throttling()
+            || self.is("HTTP 500")
+    }
+
     /// Whether the same request may well succeed. It may also have been carried out already.
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Refused { status: 500.., .. })
@@ -68,6 +75,12 @@ impl From<aws_sdk_dynamodb::error::BuildError> for Error {
     fn from(error: aws_sdk_dynamodb::error::BuildError) -> Self {
         Self::Invalid(error.to_string())
     }
+}
+
+/// The start of some text, quoted for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    let start: String = text.chars().take(40).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
 }
 
 /// Returns an [`Error::Invalid`] with a formatted message.

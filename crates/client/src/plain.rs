@@ -9,6 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::value::RawValue;
 use sparsedb_model::{Item, MAX_DEPTH, Number, Value};
 
+use crate::error::excerpt;
+
 /// An item as one line of ordinary JSON.
 pub fn plain_json(item: &Item) -> String {
     let members = item.iter().map(|(name, value)| format!("{}:{}", text(name), plain_value(value)));
@@ -75,7 +77,13 @@ fn parse_nested(json: &str, levels: usize) -> Result<Value, String> {
 
 /// Parses a piece of a file.
 pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a str) -> Result<T, String> {
-    serde_json::from_str(json).map_err(|error| without_position(&error))
+    serde_json::from_str(json).map_err(|error| {
+        let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        match line.get(error.column().saturating_sub(1)..).filter(|_| error.is_syntax()) {
+            Some(rest) => format!("{} at {}", without_position(&error), excerpt(rest)),
+            None => without_position(&error),
+        }
+    })
 }
 
 /// The parser's message, less a position that is within the piece and not within the file.

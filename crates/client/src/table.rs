@@ -161,7 +161,7 @@ impl Endpoint {
         }
         let rows = match self.execute(&format!("SHOW INDEXES ON {}", Quoted(&table.name))).await {
             // Only sparsedb knows the statement, and only sparsedb has filters.
-            Err(Error::Refused { status: ..=500, .. }) => return Ok(()),
+            Err(error) if error.is_unsupported() => return Ok(()),
             answer => answer?.items,
         };
         for index in &mut table.indexes {

@@ -29,6 +29,10 @@ impl Source {
             true => Folder::open(&import.path)?,
             false => Folder { files: vec![DataFile::new(&import.path)?], table: None },
         };
+        // An export has empty files for empty partitions. Alone, one is what a failed dump leaves.
+        if !import.path.is_dir() && files[0].first_byte()?.is_none() {
+            refuse!("{} is empty", files[0].name);
+        }
         if let Some(label) = &import.encoding {
             let Some(encoding) = Encoding::for_label(label.as_bytes()) else {
                 refuse!("{label} is not an encoding: try windows-1252 or utf-16le");

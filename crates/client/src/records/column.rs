@@ -8,6 +8,7 @@ use std::str::FromStr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sparsedb_model::{KeyType, Number, Value};
 
+use crate::error::excerpt;
 use crate::plain::{parse, parse_plain};
 
 /// What a column's cells become.
@@ -95,7 +96,11 @@ fn grouped_number(cell: &str, decimal_comma: bool) -> Result<Number, String> {
 /// What one cell looks like.
 #[derive(Clone, Copy)]
 enum Look {
-    Number,
+    Whole,
+    /// A number such as `1.234`, which is also how some countries write 1234.
+    Thousandths,
+    /// Any other number with a point.
+    Fraction,
     /// Digits that would not survive as a number, such as `00123` or `+4420`.
     Code,
     /// A number for people's eyes, such as `1,234` or `$5`.
@@ -114,7 +119,9 @@ impl Look {
         let figure = cell.trim_matches(|c| ornament(c) || c == '-' || c == ' ');
         match cell.as_bytes() {
             [b'0', b'0'..=b'9', ..] | [b'+', ..] if bare => Self::Code,
-            _ if bare => Self::Number,
+            _ if bare && !cell.contains('.') => Self::Whole,
+            _ if bare && grouped_number(cell, true).is_ok() => Self::Thousandths,
+            _ if bare => Self::Fraction,
             digits if digits.iter().all(u8::is_ascii_digit) => Self::Code,
             _ if truth(cell).is_some() => Self::Truth,
             // Two points make a date, a version or an address, unless a decimal comma follows.
@@ -130,9 +137,9 @@ impl Look {
 /// How a column's cells have looked so far.
 #[derive(Default)]
 pub(super) struct Tally {
-    counts: [u64; 5],
+    counts: [u64; 7],
     /// The line and text of the first cell of each look.
-    firsts: [(u64, String); 5],
+    firsts: [(u64, String); 7],
 }
 
 impl Tally {
@@ -145,8 +152,9 @@ impl Tally {
     }
 
     /// The column's type, or else the line that puts it in doubt, and why.
-    pub fn decide(&self, name: &str) -> Result<ColumnType, (u64, String)> {
-        let [numbers, codes, formatted, truths, texts] = self.counts;
+    pub fn decide(&self, name: &str, points_may_group: bool) -> Result<ColumnType, (u64, String)> {
+        let [wholes, thousandths, fractions, codes, formatted, truths, texts] = self.counts;
+        let numbers = wholes + thousandths + fractions;
         let all: u64 = self.counts.iter().sum();
         let doubt = |look: Look, doubt: &str, likely: ColumnType| {
             let (line, cell) = &self.firsts[look as usize];
@@ -157,6 +165,9 @@ impl Tally {
         };
         if all == 0 || codes > 0 {
             Ok(ColumnType::S)
+        } else if numbers == all && points_may_group && thousandths > 0 && fractions == 0 {
+            let doubtful = "whose point may mark thousands (if so, give --decimal-comma)";
+            doubt(Look::Thousandths, doubtful, ColumnType::N)
         } else if numbers == all {
             Ok(ColumnType::N)
         } else if truths == all {
@@ -175,12 +186,6 @@ impl Tally {
     }
 }
 
-/// The start of a cell, quoted for a message.
-pub(super) fn excerpt(cell: &str) -> String {
-    let start: String = cell.chars().take(40).collect();
-    format!("{start:?}{}", if start.len() < cell.len() { "..." } else { "" })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -188,12 +193,12 @@ mod tests {
     fn decide(cells: &[&str]) -> Result<ColumnType, u64> {
         let mut tally = Tally::default();
         (1..).zip(cells).for_each(|(line, cell)| tally.add(line, cell, false));
-        tally.decide("c").map_err(|(line, _)| line)
+        tally.decide("c", true).map_err(|(line, _)| line)
     }
 
     #[test]
     fn a_column_is_typed_by_all_its_cells() {
-        assert_eq!(decide(&["0", "-1.5", "0.25", "1E+3"]), Ok(ColumnType::N));
+        assert_eq!(decide(&["0", "-1.5", "2.125", "1E+3"]), Ok(ColumnType::N));
         assert_eq!(decide(&["TRUE", "false"]), Ok(ColumnType::Bool));
         let texts: [&[&str]; 6] = [
             &["12345", "00123"],
@@ -210,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_doubtful_column_names_the_line() {
-        for odd in ["n/a", "1,234", "12,5", "$4", "(7)", "7-", "\u{2212}7", "50%"] {
+        for odd in ["n/a", "1,234", "12,5", "$4", "(7)", "7-", "\u{2212}7", "50%", "1.234"] {
             assert_eq!(decide(&["1", odd, "3"]), Err(2), "{odd}");
         }
     }

@@ -47,7 +47,7 @@ impl DataFile {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(self.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8));
         decoder.bom_override(true).utf8_passthru(true).strip_bom(true);
-        Ok(BufReader::new(decoder.build(bytes)))
+        Ok(BufReader::new(LineFeeds { text: decoder.build(bytes), after_return: false }))
     }
 
     /// For `map_err`: names this file in an I/O error.
@@ -90,4 +90,29 @@ fn spool(path: &Path) -> io::Result<TempPath> {
         io::copy(&mut File::open(path)?, &mut copy)?;
     }
     Ok(copy.into_temp_path())
+}
+
+/// Ends every line with a line feed, the only end that the readers count.
+struct LineFeeds<R> {
+    text: R,
+    after_return: bool,
+}
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let (length, mut kept) = (self.text.read(buffer)?, 0);
+            for position in 0..length {
+                let byte = buffer[position];
+                if !(self.after_return && byte == b'\n') {
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+                self.after_return = byte == b'\r';
+            }
+            if kept > 0 || length == 0 {
+                return Ok(kept);
+            }
+        }
+    }
 }

@@ -118,6 +118,14 @@ fn read_lines(file: &DataFile, sink: &mut TextSink) -> Result<()> {
 struct Position {
     line_ends: Cell<u64>,
     record_bytes: Cell<u64>,
+    last_byte: Cell<u8>,
+}
+
+impl Position {
+    /// The line of the last byte read.
+    fn line(&self) -> u64 {
+        self.line_ends.get() + u64::from(self.last_byte.get() != b'\n')
+    }
 }
 
 struct Counted<'a, R>(R, &'a Position);
@@ -131,6 +139,7 @@ impl<R: Read> Read for Counted<'_, R> {
         let length = text.read(buffer)?;
         position.record_bytes.update(|bytes| bytes + length as u64);
         position.line_ends.update(|lines| lines + line_ends(&buffer[..length]));
+        position.last_byte.update(|last| buffer[..length].last().copied().unwrap_or(last));
         Ok(length)
     }
 }
@@ -164,13 +173,15 @@ impl Walk<'_, '_> {
 
     fn record(&mut self, json: &RawValue) -> Result<()> {
         self.position.record_bytes.set(0);
-        let line = 1 + self.position.line_ends.get() - line_ends(json.get().as_bytes());
+        let line = self.position.line() - line_ends(json.get().as_bytes());
         (self.sink)(line, Ok(json.get()))
     }
 
     fn fault(&self, file: &DataFile, error: &serde_json::Error) -> Error {
-        let (line, cause) = (1 + self.position.line_ends.get(), without_position(error));
-        Error::Invalid(format!("{}:{line}: cannot read the JSON: {cause}", file.name))
+        let (line, cause) = (self.position.line(), without_position(error));
+        let last = self.position.last_byte.get().escape_ascii();
+        let found = if error.is_syntax() { format!(", at `{last}`") } else { String::new() };
+        Error::Invalid(format!("{}:{line}: cannot read the JSON: {cause}{found}", file.name))
     }
 }
 

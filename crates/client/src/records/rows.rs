@@ -1,6 +1,6 @@
 //! Splitting CSV into rows, without letting a stray quote swallow the rest of the file.
 
-use std::io::{self, Chain, Read, Take};
+use std::io::{Chain, Read, Take};
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
@@ -11,7 +11,7 @@ const END: &str = "\n\0end of file\0\n";
 
 /// Rows of bounded size, each with the line on which it starts.
 pub(super) struct Rows<R> {
-    reader: Reader<Take<LineFeeds<R>>>,
+    reader: Reader<Take<Chain<R, &'static [u8]>>>,
     row: ByteRecord,
 }
 
@@ -19,7 +19,7 @@ impl<R: Read> Rows<R> {
     pub fn new(text: R, separator: u8) -> Self {
         let mut builder = ReaderBuilder::new();
         builder.has_headers(false).flexible(true).delimiter(separator);
-        let text = LineFeeds { text: text.chain(END.as_bytes()), after_return: false };
+        let text = text.chain(END.as_bytes());
         Self { reader: builder.from_reader(text.take(0)), row: ByteRecord::new() }
     }
 
@@ -55,30 +55,5 @@ impl<R: Read> Rows<R> {
             Some(quoted.unwrap_or(cell).trim())
         };
         self.row.iter().map(cell).collect()
-    }
-}
-
-/// Ends every line with a line feed, the only end that the parser counts.
-struct LineFeeds<R> {
-    text: Chain<R, &'static [u8]>,
-    after_return: bool,
-}
-
-impl<R: Read> Read for LineFeeds<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let (length, mut kept) = (self.text.read(buffer)?, 0);
-            for position in 0..length {
-                let byte = buffer[position];
-                if !(self.after_return && byte == b'\n') {
-                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
-                    kept += 1;
-                }
-                self.after_return = byte == b'\r';
-            }
-            if kept > 0 || length == 0 {
-                return Ok(kept);
-            }
-        }
     }
 }

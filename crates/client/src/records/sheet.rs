@@ -8,10 +8,10 @@ use std::io::Read;
 
 use sparsedb_model::Item;
 
-use super::column::{ColumnType, Tally, excerpt, parse_cell};
+use super::column::{ColumnType, Tally, parse_cell};
 use super::rows::Rows;
 use super::{DataFile, NOT_UTF8, Record, Sink};
-use crate::error::refuse;
+use crate::error::{excerpt, refuse};
 use crate::{Error, Result};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -117,9 +117,13 @@ impl Sheet {
             Ok(())
         })?;
         self.last_line = last_line;
+        // Spreadsheets separate by semicolons where the comma is the decimal mark.
+        let points_may_group = self.separator == b';' && !self.decimal_comma;
         let located = |(line, why)| Error::Invalid(format!("{}:{line}: {why}", self.file.name));
         for ((column, given), tally) in self.columns.iter_mut().zip(given).zip(tallies) {
-            column.kind = given.map_or_else(|| tally.decide(&column.name), Ok).map_err(located)?;
+            column.kind = given
+                .map_or_else(|| tally.decide(&column.name, points_may_group), Ok)
+                .map_err(located)?;
         }
         Ok(())
     }

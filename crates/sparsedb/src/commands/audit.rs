@@ -16,7 +16,8 @@ use super::terminal::{counted, printable, progress, table};
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   sparsedb audit --table Orders --index OpenOrders --where "Status = 'OPEN'"
-  sparsedb audit --table Orders --index OpenOrders --where "Status = 'OPEN'" --flag "IsOpen='YES'" --fix
+  sparsedb audit --table Orders --index OpenOrders --where "Status = 'OPEN'" \
+    --flag "IsOpen='YES'" --fix
   sparsedb audit --table Orders --index OpenOrders --where "Status = 'OPEN'" --explain o1"#)]
 pub struct Args {
     /// The table

@@ -5,9 +5,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod audit;
 mod check;
 mod crashes;
 mod demo;
+mod export;
 mod help;
+mod import;
 mod init;
+mod meddler;
+mod orders;
 mod serve;
+mod sql;

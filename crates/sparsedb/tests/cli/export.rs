@@ -1,0 +1,172 @@
+//! `sparsedb export`, and importing export folders.
+
+use std::fs;
+use std::path::Path;
+
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+
+use crate::meddler::{meddler, refusal};
+use crate::orders::{OPEN_INDEX, command, create_orders, ids, insert, items};
+use crate::support::{Db, Endpoint, Ran};
+
+fn transfer(server: &Endpoint, verb: &str, table: &str, folder: &Path) -> Ran {
+    command(server, &[verb, "--table", table, folder.to_str().unwrap()])
+}
+
+/// A table with every kind of index and setting, and an item with every type of value.
+async fn create_everything(db: &Db) {
+    let key = |name, role| json!({ "AttributeName": name, "KeyType": role });
+    let attribute = |name, kind| json!({ "AttributeName": name, "AttributeType": kind });
+    let units = |read, write| json!({ "ReadCapacityUnits": read, "WriteCapacityUnits": write });
+    let table = json!({
+        "TableName": "Source",
+        "KeySchema": [key("pk", "HASH"), key("sk", "RANGE")],
+        "AttributeDefinitions": [attribute("pk", "S"), attribute("sk", "N"), attribute("b", "B")],
+        "ProvisionedThroughput": units(7, 8),
+        "StreamSpecification": { "StreamEnabled": true, "StreamViewType": "NEW_IMAGE" },
+        "LocalSecondaryIndexes": [{
+            "IndexName": "Local",
+            "KeySchema": [key("pk", "HASH"), key("b", "RANGE")],
+            "Projection": { "ProjectionType": "INCLUDE", "NonKeyAttributes": ["m"] },
+        }],
+        "GlobalSecondaryIndexes": [{
+            "IndexName": "Global",
+            "KeySchema": [key("b", "HASH"), key("sk", "HASH"), key("pk", "RANGE")],
+            "Projection": { "ProjectionType": "KEYS_ONLY" },
+            "ProvisionedThroughput": units(3, 4),
+        }],
+    });
+    db.ok("CreateTable", table).await;
+    let ttl = json!({ "Enabled": true, "AttributeName": "expires" });
+    db.ok("UpdateTimeToLive", json!({ "TableName": "Source", "TimeToLiveSpecification": ttl }))
+        .await;
+    let index = r#"CREATE INDEX "Top" ON Source PARTITION BY ("a b" S) ORDER BY (sk N) INCLUDE (m)
+                   WHERE m.stars >= 4 AND (note = 'it''s' OR b = ?)"#;
+    db.ok("ExecuteStatement", json!({ "Statement": index, "Parameters": [{ "B": "AP8=" }] })).await;
+    for stars in 1..=5 {
+        let item = json!({
+            "pk": { "S": "é\n\"" }, "sk": { "N": stars.to_string() }, "b": { "B": "AP8=" },
+            "a b": if stars == 1 { json!({ "BOOL": true }) } else { json!({ "S": "x" }) },
+            "m": { "M": { "stars": { "N": stars.to_string() }, "l": { "L": [{ "NULL": true }, { "S": "" }] } } },
+            "ss": { "SS": ["a", "b"] }, "bs": { "BS": ["AA=="] },
+            "ns": { "NS": ["-1e-130", "12345678901234567890123456789012345678"] },
+        });
+        db.ok("PutItem", json!({ "TableName": "Source", "Item": item })).await;
+    }
+}
+
+/// All that is said of a table, but for its name and what is drawn or counted anew.
+async fn definition(db: &Db, table: &str) -> Value {
+    let described = db.wait_for_indexes(table).await;
+    let throughput = |of: &Value| {
+        ["Read", "Write"]
+            .map(|kind| of["ProvisionedThroughput"][format!("{kind}CapacityUnits")].clone())
+    };
+    let global: Vec<_> =
+        described["GlobalSecondaryIndexes"].as_array().unwrap().iter().map(throughput).collect();
+    json!([
+        described["KeySchema"],
+        described["StreamSpecification"],
+        throughput(&described),
+        global,
+        db.sql(&format!("SHOW INDEXES ON {table}")).await["Items"],
+        db.ok("DescribeTimeToLive", json!({ "TableName": table })).await,
+    ])
+}
+
+#[tokio::test]
+async fn an_export_recreates_its_table_elsewhere_with_filters_and_every_value() {
+    let (from, to, folder) = (Db::start().await, Db::start().await, tempfile::tempdir().unwrap());
+    create_everything(&from).await;
+    let original = definition(&from, "Source").await;
+    assert!(
+        transfer(&from, "export", "Source", folder.path()).ok().starts_with("Exported 5 items")
+    );
+    transfer(&to, "import", "Copy", folder.path()).ok();
+
+    assert_eq!(definition(&to, "Copy").await, original);
+    assert_eq!(items(&to, "Copy").await, items(&from, "Source").await);
+    assert_eq!(items(&to, "Copy.Top").await.len(), 2);
+    assert!(transfer(&from, "export", "Source", folder.path()).error().contains("is not empty"));
+}
+
+#[tokio::test]
+async fn amazons_folder_is_read_with_or_without_manifests_and_a_partial_one_is_refused() {
+    let (from, to, bucket) = (Db::start().await, Db::start().await, tempfile::tempdir().unwrap());
+    create_orders(&from).await;
+    create_orders(&to).await;
+    insert(&from, "o1", "'IsOpen': 'YES'").await;
+    let export = bucket.path().join("AWSDynamoDB/0123-abcd");
+    transfer(&from, "export", "Orders", &export).ok();
+    fs::remove_file(export.join("table.json")).unwrap();
+    fs::write(export.join("_started"), "").unwrap();
+    let manifest = export.join("manifest-files.json");
+    let ours = fs::read_to_string(&manifest).unwrap();
+    let second =
+        json!({ "itemCount": 2, "dataFileS3Key": "AWSDynamoDB/0123-abcd/data/second.json.gz" });
+    fs::write(&manifest, format!("{ours}{second}\n")).unwrap();
+    let import = || transfer(&to, "import", "Orders", bucket.path());
+
+    assert!(import().error().contains("second.json.gz is in the export's manifest, but missing"));
+    let packed = fs::read(export.join("data/items.json.gz")).unwrap();
+    fs::write(export.join("data/second.json.gz"), &packed[..packed.len() - 9]).unwrap();
+    assert!(import().error().contains("second.json.gz: "));
+    fs::remove_file(export.join("data/second.json.gz")).unwrap();
+    fs::write(export.join("data/second.json"), r#"{"Item": {"OrderId": {"S": "o2"}}}"#).unwrap();
+    assert!(import().error().contains("has 1 items, but the export's manifest says 2"));
+    assert!(items(&to, "Orders").await.is_empty());
+
+    fs::remove_file(manifest).unwrap();
+    fs::remove_file(export.join("manifest-summary.json")).unwrap();
+    import().ok();
+    assert_eq!(ids(&to, "Orders").await, ["o1", "o2"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_export_that_fails_midway_cannot_be_imported() {
+    let (db, folder) = (Db::start().await, tempfile::tempdir().unwrap());
+    create_orders(&db).await;
+    insert(&db, "o1", "'IsOpen': 'YES'").await;
+    let proxy = meddler(&db, |_, _, request| {
+        async move { refusal(400, "AccessDeniedException").filter(|_| request["Segment"] == 3) }
+            .boxed()
+    });
+    assert!(
+        transfer(&proxy.await, "export", "Orders", folder.path()).error().contains("AccessDenied")
+    );
+    assert!(transfer(&db, "import", "Orders", folder.path()).error().contains("has no .json.gz"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_export_fails_rather_than_lose_its_filters() {
+    let (db, folder) = (Db::start().await, tempfile::tempdir().unwrap());
+    create_orders(&db).await;
+    let proxy = meddler(&db, |_, operation, _| {
+        async move { refusal(500, "InternalServerError").filter(|_| operation == "ExecuteStatement") }.boxed()
+    });
+    assert!(
+        transfer(&proxy.await, "export", "Orders", folder.path())
+            .error()
+            .contains("InternalServerError")
+    );
+}
+
+#[tokio::test]
+async fn a_definition_of_the_first_version_is_still_read_and_a_newer_one_is_refused() {
+    let (db, folder) = (Db::start().await, tempfile::tempdir().unwrap());
+    let key = |name| json!({ "partition": [{ "name": name, "type": "S" }], "sort": [] });
+    let index = json!({ "name": "Open", "scope": "Global", "key": key("Shop"), "include": [], "filter": "Paid = false" });
+    let table = json!({ "name": "Old", "key": key("OrderId"), "indexes": [index] });
+    let lines = r#"{"OrderId": "o1", "Shop": "a", "Paid": false}
+                   {"OrderId": "o2", "Shop": "a", "Paid": true}"#;
+    fs::write(folder.path().join("items.jsonl"), lines).unwrap();
+    let import = |version: u32| {
+        let definition = json!({ "version": version, "table": table }).to_string();
+        fs::write(folder.path().join("table.json"), definition).unwrap();
+        transfer(&db, "import", "Orders", folder.path())
+    };
+    assert!(import(2).error().contains("from a newer sparsedb"));
+    import(1).ok();
+    assert_eq!(ids(&db, OPEN_INDEX).await, ["o1"]);
+}

@@ -1,0 +1,88 @@
+//! `sparsedb sql`, and the choice of an endpoint that all client commands share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+
+use crate::meddler::{meddler, refusal};
+use crate::orders::{command, create_orders, ids, insert};
+use crate::support::{Db, Ran, sparsedb};
+
+#[tokio::test]
+async fn items_are_a_table_for_people_and_exact_json_for_programs() {
+    let db = Db::start().await;
+    create_orders(&db).await;
+    let total = "12345678901234567890.123456789012345678";
+    insert(&db, "o1", &format!("'Total': {total}, 'Note': 'a\x1b[2Jb', 'Tags': <<'x'>>")).await;
+
+    let shown = command(&db, &["sql", "SELECT Total, Note FROM Orders"]).ok();
+    let rows: Vec<Vec<_>> = shown.lines().map(|line| line.split_whitespace().collect()).collect();
+    assert_eq!(rows[1], ["│", "Total", "┆", "Note", "│"]);
+    assert_eq!(rows[3], ["│", total, "┆", r"a\u{1b}[2Jb", "│"]);
+    assert!(shown.ends_with("OK: 1 item returned, 0.5 capacity units\n"), "{shown}");
+
+    let json = command(&db, &["sql", "--json", "SELECT Tags, Total FROM Orders;"]).ok();
+    assert_eq!(json, format!("[{{\"Tags\":[\"x\"],\"Total\":{total}}}]\n"));
+}
+
+#[tokio::test]
+async fn every_page_of_a_result_is_printed() {
+    let db = Db::start().await;
+    create_orders(&db).await;
+    for id in 0..8 {
+        let item =
+            json!({ "OrderId": { "S": id.to_string() }, "Pad": { "S": "x".repeat(300_000) } });
+        db.ok("PutItem", json!({ "TableName": "Orders", "Item": item })).await;
+    }
+    let json = command(&db, &["sql", "--json", "SELECT OrderId FROM Orders"]).ok();
+    assert_eq!(serde_json::from_str::<Vec<Value>>(&json).unwrap().len(), 8);
+}
+
+#[tokio::test]
+async fn a_script_stops_at_its_first_error_and_names_the_line() {
+    let db = Db::start().await;
+    create_orders(&db).await;
+    let script = "\u{feff}-- one; two\r\nINSERT INTO Orders VALUE {'OrderId': 'a;b'};\r\n\r\n\
+                  DROP INDEX Open Orders;\r\nINSERT INTO Orders VALUE {'OrderId': 'never'}";
+    let error =
+        Ran::with_input(&mut sparsedb(&["sql", "--endpoint-url", db.url()]), script).error();
+    assert!(error.contains("statement 2, on line 4") && error.contains("expected ON"), "{error}");
+    assert_eq!(ids(&db, "Orders").await, ["a;b"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_throttled_statement_is_sent_again_but_one_that_may_have_run_is_not() {
+    let db = Db::start().await;
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counter = calls.clone();
+    let proxy = meddler(&db, move |_, _, _| {
+        let answer = match counter.fetch_add(1, Ordering::Relaxed) {
+            0 => refusal(400, "ThrottlingException"),
+            _ => refusal(500, "InternalServerError"),
+        };
+        async { answer }.boxed()
+    });
+    let error = command(&proxy.await, &["sql", "UPDATE T SET n = n + 1 WHERE id = 1"]).error();
+    assert!(error.contains("InternalServerError"), "{error}");
+    assert_eq!(calls.load(Ordering::Relaxed), 2);
+}
+
+#[tokio::test]
+async fn the_flag_wins_over_the_variable_and_no_keys_or_region_are_needed() {
+    let (with_table, without) = (Db::start().await, Db::start().await);
+    create_orders(&with_table).await;
+    let select = |flags: &[&str]| {
+        let mut sql = sparsedb(&[&["sql", "--json", "SELECT * FROM Orders"], flags].concat());
+        sql.env_remove("AWS_ACCESS_KEY_ID")
+            .env_remove("AWS_SECRET_ACCESS_KEY")
+            .env_remove("AWS_REGION");
+        Ran::from(sql.env("AWS_ENDPOINT_URL", with_table.url()))
+    };
+    assert_eq!(select(&[]).ok(), "[]\n");
+    assert!(select(&["--endpoint-url", without.url()]).error().contains("ResourceNotFound"));
+    assert!(
+        select(&["--endpoint-url", without.address()]).error().contains("write it like http://")
+    );
+}
