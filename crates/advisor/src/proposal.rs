@@ -94,18 +94,23 @@ impl Month {
     }
 }
 
-impl ProposalKind {
-    /// The words that go before the index's name in a heading.
-    pub fn verb(self) -> &'static str {
-        match self {
-            Self::CreateIndex | Self::NarrowIndex | Self::ShardIndex => "Create",
-            Self::UseIndex => "Read",
-            Self::DropIndex => "Drop",
-        }
-    }
-}
-
 impl Proposal {
+    /// What to do, in a few words.
+    pub fn heading(&self) -> String {
+        let verb = match self.kind {
+            ProposalKind::UseIndex => "Read",
+            ProposalKind::DropIndex => "Drop",
+            _ => "Create",
+        };
+        format!("{verb} the index {} on {}", self.index, self.table)
+    }
+
+    /// How large the sample was, in a sentence.
+    pub fn evidence(&self) -> String {
+        let (sampled, items) = (count(self.sampled_items as f64), count(self.table_items));
+        format!("From a sample of {sampled} of the table's {items} items.")
+    }
+
     /// The month's arithmetic, in a sentence or two.
     pub fn verdict(&self, prices: &Prices) -> String {
         let Month { read_units_saved, write_units_added, bytes_added, .. } = self.month;

@@ -102,15 +102,30 @@ pub struct Report {
 }
 
 impl Cost {
-    /// Works out the row's dollars.
-    pub fn price(&mut self, prices: &Prices) {
+    /// The table, or the table and the index.
+    pub fn target(&self) -> String {
+        self.table.iter().chain(&self.index).cloned().collect::<Vec<_>>().join(".")
+    }
+
+    /// A month's dollars for reads, writes and storage.
+    pub fn dollars(&self, prices: &Prices) -> [f64; 3] {
         let periods = MONTH_SECONDS / self.seconds;
-        let upkeep =
-            |write_units: f64, bytes| prices.writes(write_units * periods) + prices.storage(bytes);
-        let own = upkeep(self.write_units, self.stored.map_or(0.0, |stored| stored.bytes));
-        self.dollars_a_month = prices.reads(self.read_units * periods) + own;
+        let storage = prices.storage(self.stored.map_or(0.0, |stored| stored.bytes));
+        [
+            prices.reads(self.read_units * periods),
+            prices.writes(self.write_units * periods),
+            storage,
+        ]
+    }
+
+    /// Fills in the row's dollars.
+    pub fn price(&mut self, prices: &Prices) {
+        let [reads, writes, storage] = self.dollars(prices);
+        self.dollars_a_month = reads + writes + storage;
         if let Some(full) = &mut self.full {
-            full.saved_dollars_a_month = upkeep(full.full_write_units, full.full_bytes) - own;
+            let full_writes = prices.writes(full.full_write_units * MONTH_SECONDS / self.seconds);
+            full.saved_dollars_a_month =
+                full_writes + prices.storage(full.full_bytes) - writes - storage;
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct Reply {
     pub read_units: f64,
     /// Write capacity consumed, whether or not the caller asked to be told.
     pub write_units: f64,
+    /// The items and index entries that reads looked at, before any filter.
+    pub items_read: u64,
 }
 
 impl Reply {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sparsedb_engine::{Engine, Page, Read, Table, Written};
+use sparsedb_lang::Path;
 use sparsedb_model::Bill;
 
 use crate::dispatch::Api;
@@ -45,6 +46,7 @@ pub(crate) struct Call<'a> {
 pub(crate) struct Spent {
     pub(crate) read_units: f64,
     pub(crate) write_units: f64,
+    pub(crate) items_read: u64,
 }
 
 impl<'a> Call<'a> {
@@ -58,21 +60,26 @@ impl<'a> Call<'a> {
     }
 
     /// Records a read of one item by its key.
-    pub(crate) fn billed_get(&self, table: &Table, bill: &Bill) {
-        self.api.record_read(self.operation, table, bill, 1, 1);
-        self.spent.lock().read_units += bill.total();
+    pub(crate) fn billed_get(&self, table: &Table, bill: &Bill, found: bool) {
+        self.billed_search(table, bill, found.into(), found.into());
     }
 
-    /// Records a page of a Query, a Scan or a `SELECT`.
-    pub(crate) fn billed_page(&self, read: &Read<'_>, page: &Page) {
-        self.api.record_page(self.operation, read, None, page);
-        self.spent.lock().read_units += page.bill.total();
+    /// Records a page of a Query, a Scan or a `SELECT`, which returns these paths or else all.
+    pub(crate) fn billed_page(&self, read: &Read<'_>, returns: Option<Vec<Path>>, page: &Page) {
+        self.api.record_page(self.operation, read, returns, page);
+        self.spend_reading(&page.bill, page.scanned);
     }
 
     /// Records a TAKE's search, which read `scanned` entries to find `taken` items.
     pub(crate) fn billed_search(&self, table: &Table, bill: &Bill, scanned: usize, taken: usize) {
         self.api.record_read(self.operation, table, bill, scanned, taken);
-        self.spent.lock().read_units += bill.total();
+        self.spend_reading(bill, scanned);
+    }
+
+    fn spend_reading(&self, bill: &Bill, items: usize) {
+        let mut spent = self.spent.lock();
+        spent.read_units += bill.total();
+        spent.items_read += items as u64;
     }
 
     /// Records a write of one item.

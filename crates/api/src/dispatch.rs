@@ -77,8 +77,16 @@ impl Api {
                 Ok(Answer(body)) => (200, body, None),
                 Err(refusal) => (refusal.status, refusal.body, refusal.error),
             };
-        let Spent { read_units, write_units } = spent;
-        Reply { status, body, operation: operation.name, error, read_units, write_units }
+        let Spent { read_units, write_units, items_read } = spent;
+        Reply {
+            status,
+            body,
+            operation: operation.name,
+            error,
+            read_units,
+            write_units,
+            items_read,
+        }
     }
 
     async fn serve(

@@ -230,6 +230,7 @@ impl From<Error> for Reply {
             error: Some(name),
             read_units: 0.0,
             write_units: 0.0,
+            items_read: 0,
         }
     }
 }

@@ -5,7 +5,7 @@ use sparsedb_model::{StoredItem, read_units};
 
 use super::Study;
 use crate::design::{Table, mean};
-use crate::format::{dollars, percent};
+use crate::format::{count, dollars, percent};
 use crate::ledger::TableUsage;
 use crate::pattern::{Family, Pattern, Read, Totals};
 use crate::prices::Prices;
@@ -26,7 +26,8 @@ pub struct Question {
     pub writes_per_day: u64,
 }
 
-/// The index for a scan, or a sentence that says why it should have none.
+/// The index for a scan, or a sentence that says why it should have none. Of the table's sizes,
+/// only its count of items is used.
 pub fn what_if(
     table: &Table,
     sample: &[StoredItem],
@@ -53,11 +54,19 @@ pub fn what_if(
     usage.families.insert(0, Family::new(Pattern { read, totals }));
     usage.table.writes.count = question.writes_per_day;
 
-    let mut study = Study::new(table, &usage, DAY_SECONDS, sample);
+    let mut table = table.clone();
+    for index in &mut table.indexes {
+        index.size.items = items().filter(|item| index.design.holds(*item)).count() as f64 / passes;
+    }
+    let mut study = Study::new(&table, &usage, DAY_SECONDS, sample);
     study.needs[0].totals.read_units = full_scan * question.reads_per_day;
     let share = percent(matches as f64 / sampled);
     let mut proposal = study.proposals(prices).pop().ok_or_else(|| {
-        format!("The condition keeps {share} of the sample, and an index would not make the scan much cheaper.")
+        format!(
+            "No proposal: the condition keeps {share} of a sample of {} items, and an index would \
+             not make the scan much cheaper.",
+            count(sampled)
+        )
     })?;
     if matches < 100 && passes < 1.0 {
         let note =

@@ -31,7 +31,7 @@ impl Api {
         &self,
         operation: &str,
         read: &Read,
-        returns: Option<&[Path]>,
+        returns: Option<Vec<Path>>,
         page: &Page,
     ) {
         let schema = read.index.map_or(read.table.key(), |index| index.key());
@@ -43,7 +43,7 @@ impl Api {
                 Span::Scan(_) => Vec::new(),
             },
             filter: read.filter.map(|all| all.conjuncts().to_vec()).unwrap_or_default(),
-            returns: returns.map(<[Path]>::to_vec),
+            returns,
             consistent: read.consistent,
             backwards: read.backwards,
         };

@@ -62,7 +62,7 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Answer> {
                 let answers = asked.json.get("Keys").elements().zip(&mut results);
                 out.member(asked.given).list(answers, |out, (key, got)| match got {
                     Some(got) if gathered.has_room(out, &got) => {
-                        call.billed_get(table, &got.bill);
+                        call.billed_get(table, &got.bill, got.item.is_some());
                         gathered.add(out, asked, &got);
                     }
                     _ => gathered.unprocessed.push((asked, key)),

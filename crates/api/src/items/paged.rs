@@ -91,7 +91,8 @@ impl<'a> Asked<'a> {
             page
         };
         let page = page.map_err(|cause| refusal(cause, &read.span))?;
-        call.billed_page(&read, &page);
+        let counted = (select == Some("COUNT")).then(Vec::new);
+        call.billed_page(&read, projection.map(|paths| paths.0.clone()).or(counted), &page);
         out.member("Count").json(&page.returned);
         out.member("ScannedCount").json(&page.scanned);
         if let Some(key) = &page.last_key {

@@ -24,7 +24,7 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Answer> {
     key_use::check_paths(&table, projection.iter().flat_map(|projection| &projection.0))?;
     let consistent = request.get("ConsistentRead").is_true();
     let got = call.engine().get(Get { table: &table, key: &key, consistent }).await?;
-    call.billed_get(&table, &got.bill);
+    call.billed_get(&table, &got.bill, got.item.is_some());
     Ok(Answer::object(|out| {
         if let Some(item) = &got.item {
             write_item(out.member("Item"), item.view(), projection.as_ref());

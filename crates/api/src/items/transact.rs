@@ -78,7 +78,7 @@ pub(crate) async fn write_all(
         }
         Transacted::Replayed(all) => {
             for ((given, table), bill) in places.zip(all) {
-                call.billed_get(table, &bill);
+                call.billed_get(table, &bill, true);
                 bills.add(given, &bill);
             }
             Ok((bills, Units::Read))
@@ -171,7 +171,7 @@ pub(crate) async fn read_all(
     }
     let mut bills = Bills::default();
     for ((given, get), got) in given.iter().zip(gets).zip(&all) {
-        call.billed_get(get.table, &got.bill);
+        call.billed_get(get.table, &got.bill, got.item.is_some());
         bills.add(given, &got.bill);
     }
     Ok((all, bills))

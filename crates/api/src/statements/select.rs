@@ -69,7 +69,11 @@ async fn fill(
         let page = call.engine().read(&read, &mut sink).await?;
         // Learning that the last page had in fact finished its range is free, if another follows.
         if page.scanned > 0 || read.start_after.is_none() || nth + 1 == spans.len() {
-            call.billed_page(&read, &page);
+            let returns = match columns {
+                Columns::All => None,
+                Columns::Named(named) => Some(named.iter().map(|(_, path)| path.clone()).collect()),
+            };
+            call.billed_page(&read, returns, &page);
             bill.add(&page.bill);
         }
         cursor.after = page.last_key.filter(|key| !ends_range(&read, key));
