@@ -9,6 +9,7 @@ mod body;
 mod browser;
 mod budget;
 mod connection;
+mod console;
 mod credentials;
 mod listener;
 mod metrics;

@@ -95,6 +95,8 @@ impl Listener {
         background.spawn(api.clone().run_background());
 
         let site = Arc::new(Site::new(api, settings));
+        let watched = site.clone();
+        background.spawn(async move { watched.history.keep(watched.api.engine()).await });
         let (stopping, watcher) = watch::channel(());
         let mut connections = JoinSet::new();
         let mut stop = pin!(stop);

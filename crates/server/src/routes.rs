@@ -17,7 +17,7 @@ use crate::connection::{Admission, Client};
 use crate::metrics::{self, Metrics};
 use crate::refusal::Refusal;
 use crate::response::{self, Response};
-use crate::{Settings, browser, protocol};
+use crate::{Settings, browser, console, protocol};
 
 /// What all of a server's connections share.
 pub struct Site {
@@ -25,6 +25,7 @@ pub struct Site {
     pub settings: Settings,
     pub budget: Budget,
     pub metrics: Metrics,
+    pub history: console::History,
 }
 
 /// A request whose headers have arrived.
@@ -51,7 +52,7 @@ impl Arrival<'_> {
 impl Site {
     pub fn new(api: Api, settings: Settings) -> Self {
         let budget = Budget::new(settings.limits.bytes_in_flight);
-        Self { api, settings, budget, metrics: Metrics::default() }
+        Self { api, settings, budget, metrics: Metrics::default(), history: Default::default() }
     }
 
     pub async fn respond(&self, request: Request<Incoming>, client: &Client) -> Response {
@@ -100,11 +101,14 @@ impl Site {
         Ok(self.page(&request.head, &body.bytes, &caller).await)
     }
 
-    async fn page(&self, head: &Parts, _body: &[u8], _caller: &Caller) -> Response {
+    async fn page(&self, head: &Parts, body: &[u8], caller: &Caller) -> Response {
         match head.uri.path() {
             "/metrics" => {
                 let text = self.metrics.render(self.api.engine(), &self.budget).await;
                 response::new(StatusCode::OK, metrics::CONTENT_TYPE, text)
+            }
+            path if path.starts_with("/console") => {
+                console::respond(&self.api, &self.history, head, body, caller).await
             }
             "/" => {
                 let line = "sparsedb: point an AWS SDK at this address, or open /console";

@@ -1,13 +1,16 @@
 //! One module for each command. A module has an `Args`, whose doc comment is the command's help
 //! and whose `after_help` is its example, and a `run` that returns the exit code.
 
+mod advise;
 mod audit;
 mod check;
 mod completions;
+mod cost;
 mod demo;
 mod endpoint;
 mod export;
 mod import;
+mod pricing;
 mod serve;
 mod sql;
 mod terminal;
@@ -28,6 +31,8 @@ pub struct Cli {
 pub enum Command {
     Serve(Box<serve::Args>),
     Sql(sql::Args),
+    Cost(cost::Args),
+    Advise(advise::Args),
     Audit(audit::Args),
     Import(import::Args),
     Export(export::Args),
@@ -41,6 +46,8 @@ impl Command {
         match self {
             Self::Serve(args) => serve::run(*args).await,
             Self::Sql(args) => sql::run(args).await,
+            Self::Cost(args) => cost::run(args).await,
+            Self::Advise(args) => advise::run(args).await,
             Self::Audit(args) => audit::run(args).await,
             Self::Import(args) => import::run(args).await,
             Self::Export(args) => export::run(args).await,

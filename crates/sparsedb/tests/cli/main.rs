@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod advise;
 mod audit;
 mod check;
 mod crashes;

@@ -5,8 +5,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod advice;
 mod bad_input;
 mod browsers;
+mod console;
+mod ledger;
 mod library;
 mod monitoring;
 mod overload;

@@ -8,6 +8,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part of this module")]
 
+pub mod costs;
 mod db;
 mod endpoint;
 pub mod history;

@@ -1,5 +1,6 @@
 //! `sparsedb demo`: what a sparse index saves, measured on the real engine.
 
+mod console;
 mod measure;
 mod orders;
 mod report;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use sparsedb_engine::{Engine, Options};
+use sparsedb_server::{Listener, Settings};
 use sparsedb_store::Embedded;
 
 use self::report::Report;
@@ -19,7 +21,7 @@ const CACHE_BYTES: usize = 128 << 20;
 ///
 /// The orders go into a temporary folder, which is removed afterwards. Ten million take about 7 GB.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  sparsedb demo --orders 10000000")]
+#[command(after_help = "Examples:\n  sparsedb demo --orders 10000000\n  sparsedb demo --serve")]
 pub struct Args {
     /// How many orders to load
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
@@ -32,6 +34,14 @@ pub struct Args {
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
+
+    /// Serve the orders and the console on this machine, in place of measuring
+    #[arg(long, conflicts_with = "json")]
+    serve: bool,
+
+    /// The port for --serve; 0 picks a free one
+    #[arg(long, default_value_t = 8000, requires = "serve")]
+    port: u16,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -42,6 +52,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folder = folder.context("cannot make a temporary folder; set TMPDIR to one with room")?;
     let store = Arc::new(Embedded::open(folder.path(), CACHE_BYTES)?);
     let engine = Engine::open(store, Options::default()).await?;
+
+    if args.serve {
+        return serve(engine, &args, open, stop).await;
+    }
 
     let work = async {
         let loaded = orders::load(&engine, args.orders, open).await?;
@@ -57,5 +71,32 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         print!("{report}");
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve(
+    engine: Engine,
+    args: &Args,
+    open: u32,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<ExitCode> {
+    let listener = Listener::bind("127.0.0.1", args.port, Settings::default()).await?;
+    let work = async {
+        orders::load(&engine, args.orders, open).await?;
+        console::prepare(engine.clone()).await
+    };
+    let mut stop = std::pin::pin!(stop);
+    let api = tokio::select! {
+        api = work => api?,
+        () = &mut stop => return Ok(ExitCode::from(130)),
+    };
+    let url = listener.url();
+    println!(
+        "sparsedb is listening on {url}\n  \
+         Console: {url}/console\n  \
+         A wasteful scan has already run: see what the Advice page makes of it.\n  \
+         Ctrl-C stops the server and removes the orders."
+    );
+    listener.serve(api, stop).await;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,0 +1,100 @@
+//! The cost report, as a chart of tables and indexes and a list of access patterns.
+
+use askama::Template;
+use sparsedb_advisor::format::{bytes, count, dollars, percent, period};
+use sparsedb_advisor::{Cost, Prices, Subject};
+use sparsedb_api::Api;
+
+use super::page::{Page, render, statement_link, width};
+
+const MOST_ROWS: usize = 30;
+
+#[derive(Template)]
+#[template(path = "costs.html")]
+struct Costs {
+    period: String,
+    figures: Vec<(&'static str, String)>,
+    bars: Vec<Bar>,
+    patterns: Vec<Pattern>,
+    reset: String,
+}
+
+/// A table or an index.
+struct Bar {
+    name: String,
+    /// The table, for an index.
+    of: Option<String>,
+    /// Where storage, writes and reads end. They are drawn over each other, longest first.
+    ends: Vec<(&'static str, String)>,
+    dollars: String,
+    detail: String,
+    saved: Option<String>,
+}
+
+struct Pattern {
+    operation: String,
+    target: String,
+    condition: String,
+    requests: String,
+    read: String,
+    /// The part of the items read that were returned, as a width and in words.
+    kept: Option<(String, String)>,
+    units: String,
+    dollars: String,
+}
+
+pub async fn show(api: &Api) -> Page {
+    let mut rows = api.cost_report(None).await?;
+    let total = rows.remove(0);
+    rows.sort_by(|a, b| b.dollars_a_month.total_cmp(&a.dollars_a_month));
+    let (patterns, holders): (Vec<_>, Vec<_>) =
+        rows.iter().partition(|row| row.kind == Subject::Pattern);
+    let most = holders.first().map_or(0.0, |row| row.dollars_a_month);
+    render(&Costs {
+        period: period(total.seconds),
+        figures: vec![
+            ("A month at this rate", dollars(total.dollars_a_month)),
+            ("Read units", count(total.read_units)),
+            ("Write units", count(total.write_units)),
+            ("Billed storage", bytes(total.stored.map_or(0.0, |stored| stored.bytes))),
+        ],
+        bars: holders.into_iter().take(MOST_ROWS).map(|row| bar(row, most)).collect(),
+        patterns: patterns.into_iter().take(MOST_ROWS).filter_map(pattern).collect(),
+        reset: statement_link("RESET COSTS"),
+    })
+}
+
+fn bar(row: &Cost, most: f64) -> Bar {
+    let [reads, writes, storage] = row.dollars(&Prices::default());
+    let ends =
+        [("storage", reads + writes + storage), ("writes", reads + writes), ("reads", reads)];
+    let stored = row.stored.map(|stored| format!(" · {}", bytes(stored.bytes))).unwrap_or_default();
+    let name = row.index.as_ref().or(row.table.as_ref());
+    Bar {
+        name: name.map_or("Deleted tables and indexes", String::as_str).to_owned(),
+        of: row.index.as_ref().and(row.table.clone()),
+        ends: ends.into_iter().map(|(part, end)| (part, width(end / most))).collect(),
+        dollars: dollars(row.dollars_a_month),
+        detail: format!(
+            "{} read units · {} write units{stored}",
+            count(row.read_units),
+            count(row.write_units)
+        ),
+        saved: row.full.map(|full| dollars(full.saved_dollars_a_month)),
+    }
+}
+
+fn pattern(row: &Cost) -> Option<Pattern> {
+    let access = row.access.as_ref()?;
+    let kept = access.items_returned as f64 / access.items_read as f64;
+    Some(Pattern {
+        operation: access.operation.clone(),
+        target: row.target(),
+        condition: access.condition.clone(),
+        requests: count(access.requests as f64),
+        read: count(access.items_read as f64),
+        kept: (access.items_read > 0).then(|| (width(kept), percent(kept))),
+        units: count(row.read_units + row.write_units),
+        dollars: dollars(row.dollars_a_month),
+    })
+}
