@@ -10,6 +10,7 @@ mod legacy;
 mod mutations;
 mod pages;
 mod requests;
+mod statements;
 mod throttling;
 mod transactions;
 mod values;
