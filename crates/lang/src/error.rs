@@ -330,6 +330,10 @@ pub enum StatementError {
     Overlap,
     #[error("Too many decomposed read operations for a given query.")]
     TooManyPartitions,
+    #[error(
+        "Filter Expression can only contain non-primary key attributes: Primary key attribute: {0}"
+    )]
+    KeyInFilter(String),
     #[error("Must have WHERE clause in the statement when using ORDER BY clause.")]
     OrderWithoutWhere,
     #[error(
@@ -344,6 +348,10 @@ pub enum StatementError {
     OrderAcrossPartitions,
     #[error("An index's condition can nest AND, OR and NOT at most {0} deep")]
     FilterTooDeep(usize),
+    #[error("With its parameters written out, CREATE INDEX can be at most {0} characters long")]
+    IndexTooLong(usize),
+    #[error("The parameters, once for each item taken, come to over {0} bytes; take fewer items")]
+    TakeTooLarge(usize),
     #[error(
         "TAKE reads one range of one partition: its WHERE must have `{0} = value`, joined to the rest by AND"
     )]

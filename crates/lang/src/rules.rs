@@ -3,7 +3,7 @@
 //! Each function builds one node of a tree from its operands, or says why DynamoDB would not.
 //! Only a constant or a `size()` has a type before there is an item, so only those are refused.
 
-use sparsedb_model::{KeyType, Kind, MAX_DEPTH, Value};
+use sparsedb_model::{KeyType, Kind, MAX_DEPTH};
 
 use crate::{Comparator, Condition, Fault, Operand, Path, Source, Step};
 
@@ -199,10 +199,6 @@ pub(crate) fn check_apart<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<(
     Ok(())
 }
 
-pub(crate) fn is_set(value: &Value) -> bool {
-    value.kind().member().is_some()
-}
-
 fn is_ordered(kind: Kind) -> bool {
     KeyType::of(kind).is_some()
 }
@@ -244,9 +240,9 @@ fn check_sources(
 ) -> Result<[Box<Source>; 2]> {
     for source in &sources {
         if let Source::Value(value) = source
-            && value.kind() != wanted
+            && value.view().kind() != wanted
         {
-            return Err(Fault::OperandType(operator, value.kind()));
+            return Err(Fault::OperandType(operator, value.view().kind()));
         }
     }
     Ok(sources.map(Box::new))

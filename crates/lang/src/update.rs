@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use sparsedb_model::{Item, ItemRef, MAX_ITEM_BYTES, NumberError, Value};
+use sparsedb_model::{Item, ItemRef, MAX_ITEM_BYTES, NumberError, StoredValue, Value};
 
 use crate::{Path, Step};
 
@@ -29,8 +29,9 @@ pub enum UpdateAction {
 /// The right side of a `SET`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// A constant.
-    Value(Value),
+    /// A constant. It is encoded because an update is copied, and a tree can be a hundred times
+    /// the size.
+    Value(StoredValue),
     /// The old item's value, which must be there.
     Path(Path),
     /// The old item's value or, failing that, another source.
@@ -120,7 +121,7 @@ impl Source {
     fn evaluate(&self, old: ItemRef<'_>) -> Result<Value> {
         let find = |path: &Path| path.find(old).map(|value| value.to_value());
         match self {
-            Self::Value(value) => Ok(value.clone()),
+            Self::Value(value) => Ok(value.view().to_value()),
             Self::Path(path) => find(path).ok_or(UpdateError::MissingOperand),
             Self::IfNotExists(path, other) => find(path).map_or_else(|| other.evaluate(old), Ok),
             Self::ListAppend(a, b) | Self::Plus(a, b) | Self::Minus(a, b) => {

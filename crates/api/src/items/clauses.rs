@@ -165,7 +165,7 @@ pub(super) fn check_one_way<'a>(
 fn within_size(update: Update) -> Result<Update> {
     fn constants(source: &Source) -> usize {
         match source {
-            Source::Value(value) => value.size(),
+            Source::Value(value) => value.view().size(),
             Source::Path(_) => 0,
             Source::IfNotExists(_, other) => constants(other),
             Source::ListAppend(a, b) | Source::Plus(a, b) | Source::Minus(a, b) => {

@@ -3,6 +3,8 @@
 //! A filtered index has no say here: an item that its filter keeps out may hold anything in its
 //! key attributes.
 
+use std::borrow::Cow;
+
 use sparsedb_engine::{Error as Cause, Index, Table};
 use sparsedb_lang::{Path, Source, Update, UpdateAction};
 use sparsedb_model::StoredValue;
@@ -37,13 +39,14 @@ pub(super) fn check_update(table: &Table, update: &Update) -> Result<()> {
     }
     check_paths(table, update.paths())?;
     let constants = update.0.iter().filter_map(|(path, action)| match action {
-        UpdateAction::Set(Source::Value(value)) | UpdateAction::Add(value) => Some((path, value)),
+        UpdateAction::Set(Source::Value(value)) => Some((path, Cow::Borrowed(value))),
+        UpdateAction::Add(value) => Some((path, Cow::Owned(StoredValue::new(value)))),
         _ => None,
     });
     let faults = plain_indexes(table).flat_map(|index| {
         constants.clone().filter_map(move |(path, value)| {
             let attribute = index.key().attributes().find(|key| key.name == path.attribute)?;
-            Some((index.name(), attribute.check(StoredValue::new(value).view()).err()?))
+            Some((index.name(), attribute.check(value.view()).err()?))
         })
     });
     faults.min_by_key(|(index, _)| *index).map_or(Ok(()), |(index, fault)| {

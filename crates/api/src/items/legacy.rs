@@ -116,7 +116,7 @@ fn action(action: &str, value: Option<Value>) -> Result<UpdateAction> {
         "DELETE" if is_set => return Ok(UpdateAction::Delete(value)),
         "ADD" => "ADD action",
         "DELETE" => "DELETE action with value",
-        _ => return Ok(UpdateAction::Set(Source::Value(value))),
+        _ => return Ok(UpdateAction::Set(Source::Value(value.into()))),
     };
     Err(Error::invalid(format_args!("{what} is not supported for the type {}", kind.name())))
 }

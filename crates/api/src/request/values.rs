@@ -73,11 +73,21 @@ impl Decoder {
         if json.members().any(|(name, _)| name.is_empty()) {
             return Err(empty_name());
         }
+        self.item_sized(|inner| inner.entries(json, 1))
+    }
+
+    /// Decodes a statement's parameter. One larger than an item could be neither stored nor found.
+    pub(crate) fn parameter(&mut self, json: Json) -> Result<Value> {
+        let value = self.item_sized(|inner| inner.value(json, 1))?;
+        self.spend(value.size()).map(|()| value)
+    }
+
+    fn item_sized<T>(&mut self, decode: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let mut inner = Self::new(self.dialect, MAX_ITEM_BYTES, ITEM_TOO_LARGE, MAX_DEPTH);
         inner.held = self.held;
-        let item = inner.entries(json, 1)?;
+        let decoded = decode(&mut inner)?;
         self.held = inner.held;
-        inner.check_names().map(|()| item)
+        inner.check_names().map(|()| decoded)
     }
 
     pub(crate) fn decode(&mut self, json: Json) -> Result<Value> {
@@ -166,6 +176,8 @@ impl Decoder {
     fn number(&mut self, json: Json) -> Result<Number> {
         let text = present_text(json)?;
         let number: Number = text.parse().map_err(|cause| {
+            let cause =
+                if self.dialect == Dialect::Older { older_cause(text, cause) } else { cause };
             let problem = number_problem(cause);
             let quotes = !text.is_empty() || self.dialect == Dialect::Newer;
             Error::validation(match cause {
@@ -231,6 +243,16 @@ fn only_type(json: Json) -> Result<(Kind, Json)> {
     Err(Error::validation(format!(
         "Supplied AttributeValue {problem}, must contain exactly one of the supported datatypes"
     )))
+}
+
+/// The older validator holds an exponent in 32 bits. It cannot read one that does not fit, and a
+/// magnitude just past them wraps round.
+fn older_cause(text: &str, cause: NumberError) -> NumberError {
+    match text.split_once(['e', 'E']).map(|(_, exponent)| exponent.parse::<i32>()) {
+        Some(Err(_) | Ok(i32::MIN)) => NumberError::Malformed,
+        Some(Ok(i32::MAX)) if cause == NumberError::Overflow => NumberError::Underflow,
+        _ => cause,
+    }
 }
 
 fn present_text(json: Json<'_>) -> Result<&str> {

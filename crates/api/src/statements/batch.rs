@@ -10,13 +10,13 @@ use sparsedb_model::{Bill, StoredItem};
 
 use super::change::Planned;
 use super::source::Lookup;
-use super::{CONSISTENT_READ, misplaced, parameter_decoder, parse};
+use super::{CONSISTENT_READ, misplaced, parse};
 use crate::answer::{Answer, Writer};
 use crate::call::Call;
 use crate::capacity::{Bills, CapacityForm};
 use crate::error::{Error, Result};
 use crate::items::transact::key_of;
-use crate::request::Json;
+use crate::request::{Decoder, Json};
 
 /// A statement that is ready to run.
 enum Member {
@@ -33,7 +33,7 @@ struct Ran {
 
 pub(super) async fn execute(call: &Call<'_>) -> Result<Answer> {
     let given = call.request.get("Statements").elements();
-    let mut values = parameter_decoder();
+    let mut values = Decoder::parameters(16 << 20, "The parameters come to over 16 MB");
     let statements: Vec<_> = given.clone().map(|json| parse(json, &mut values)?).collect();
     let any = |test: fn(&Statement) -> bool| statements.iter().flatten().any(test);
     if any(|statement| !statement.only_reads()) {

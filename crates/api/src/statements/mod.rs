@@ -71,14 +71,9 @@ const EXECUTE_TRANSACTION: Shape = Shape::structure(&[
     REQUEST_TOKEN,
 ]);
 
-/// Outside a transaction, only the size of a request limits its parameters.
-fn parameter_decoder() -> Decoder {
-    Decoder::parameters(16 << 20, "The parameters come to over 16 MB")
-}
-
 /// The statement of a request, or of one member of it. The outer error is about a parameter.
 fn parse(member: Json, values: &mut Decoder) -> Result<Result<Statement>> {
-    let parameters = member.get(PARAMETERS.0).elements().map(|json| values.decode(json));
+    let parameters = member.get(PARAMETERS.0).elements().map(|json| values.parameter(json));
     let parameters = parameters.collect::<Result<Vec<_>>>()?;
     let text = member.get(STATEMENT.0).text().unwrap_or_default();
     Ok(parse_statement(text, &parameters).map_err(Error::from))

@@ -16,6 +16,9 @@ use crate::call::Call;
 use crate::capacity::CapacityForm;
 use crate::error::{Error, Result};
 
+/// Bounds a page's work when its ranges are empty, and so never fill it.
+const PAGE_RANGES: usize = 100;
+
 pub(super) async fn page(call: &Call<'_>, select: &Select) -> Result<Answer> {
     let request = call.request;
     let table = call.table(&select.table).await?;
@@ -63,7 +66,7 @@ async fn fill(
     out: &mut Writer,
 ) -> Result<Bill> {
     let (mut bill, mut bytes) = (Bill::default(), 0);
-    for (nth, span) in spans.iter().enumerate().skip(cursor.range.into()) {
+    for (nth, span) in spans.iter().enumerate().skip(cursor.range.into()).take(PAGE_RANGES) {
         (read.span, read.start_after) = (span.clone(), cursor.after.take());
         let mut sink = |item: ItemRef<'_>| write_row(out, item, columns);
         let page = call.engine().read(&read, &mut sink).await?;

@@ -5,15 +5,17 @@ use sparsedb_lang::{Change, Statement};
 use sparsedb_model::{Item, StoredItem};
 
 use super::change::Planned;
-use super::{NEXT_TOKEN, indexes, misplaced, parameter_decoder, parse, select};
+use super::{NEXT_TOKEN, indexes, misplaced, parse, select};
 use crate::answer::Answer;
 use crate::call::Call;
 use crate::capacity::CapacityForm;
 use crate::costs;
 use crate::error::{Error, Result};
+use crate::request::Decoder;
 
 pub(super) async fn execute(call: &Call<'_>) -> Result<Answer> {
-    let statement = parse(call.request, &mut parameter_decoder())??;
+    let mut values = Decoder::parameters(2 << 20, "The parameters come to over 2 MB");
+    let statement = parse(call.request, &mut values)??;
     if !statement.only_reads() {
         call.check_may_write()?;
     }

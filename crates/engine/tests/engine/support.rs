@@ -129,6 +129,6 @@ pub fn id_of(item: &Item) -> i64 {
 
 /// Sets an attribute or, given `None`, removes it.
 pub fn edit(name: &str, value: Option<Value>) -> Update {
-    let action = value.map_or(UpdateAction::Remove, |v| UpdateAction::Set(Source::Value(v)));
+    let action = value.map_or(UpdateAction::Remove, |v| UpdateAction::Set(Source::Value(v.into())));
     Update(vec![(Path::new(name), action)])
 }

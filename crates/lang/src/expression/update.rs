@@ -1,14 +1,11 @@
 //! Updates: `SET`, `REMOVE`, `ADD` and `DELETE` sections, in any order and each at most once.
 
-use sparsedb_model::{Kind, Value};
+use sparsedb_model::{Kind, StoredValue, Value};
 
 use super::lexer::{Keyword, Section, Token};
 use super::parser::{Parser, Result};
 use crate::rules::{self, Function};
 use crate::{Comparator, Fault, Path, Source, Update, UpdateAction};
-
-/// Takes the place of a refused source while the rest is checked for syntax.
-const STAND_IN: Source = Source::Value(Value::Null);
 
 impl Parser<'_> {
     pub(super) fn update(&mut self) -> Result<Update> {
@@ -44,7 +41,8 @@ impl Parser<'_> {
     /// The set that follows the path of an `ADD` or a `DELETE`. `ADD` takes a number too.
     fn members(&mut self, section: Section) -> Result<Value> {
         let value = self.value(Value::clone)?;
-        if !(rules::is_set(&value) || section == Section::Add && value.kind() == Kind::N) {
+        if !(value.kind().member().is_some() || section == Section::Add && value.kind() == Kind::N)
+        {
             self.refuse(Fault::ActionType { action: section.name(), kind: value.kind() });
         }
         Ok(value)
@@ -61,7 +59,7 @@ impl Parser<'_> {
         if let sign @ Token::Mark('+' | '-') = self.token() {
             self.eat_operator(sign);
             let sum = rules::arithmetic(source, sign == Token::Mark('+'), self.source()?);
-            source = self.check(sum).unwrap_or(STAND_IN);
+            source = self.check(sum).unwrap_or_else(stand_in);
         }
         self.close(open - closed)?;
         Ok(source)
@@ -76,11 +74,16 @@ impl Parser<'_> {
 
     fn bare_source(&mut self) -> Result<Source> {
         Ok(if self.token() == Token::Value {
-            Source::Value(self.value(Value::clone)?)
+            Source::Value(self.value(StoredValue::new)?)
         } else if self.at_call() {
-            self.call(Self::source, Function::source)?.unwrap_or(STAND_IN)
+            self.call(Self::source, Function::source)?.unwrap_or_else(stand_in)
         } else {
             Source::Path(self.path()?)
         })
     }
+}
+
+/// Takes the place of a refused source while the rest is checked for syntax.
+fn stand_in() -> Source {
+    Source::Value(Value::Null.into())
 }

@@ -214,7 +214,7 @@ impl KeyTest {
     }
 }
 
-fn mentions(condition: &Condition, attributes: &[KeyAttribute]) -> bool {
+pub(super) fn mentions(condition: &Condition, attributes: &[KeyAttribute]) -> bool {
     condition.paths().iter().any(|path| attributes.iter().any(|key| key.name == path.attribute))
 }
 

@@ -168,7 +168,7 @@ impl<'a> Parser<'a> {
             return Err(refuse(StatementError::SetTarget, call));
         }
         match self.source(members)? {
-            Source::Value(set) if rules::is_set(&set) => Ok(set),
+            Source::Value(set) if set.view().kind().member().is_some() => Ok(set.into()),
             _ => Err(refuse(StatementError::SetMembers, first.at)),
         }
     }
@@ -184,7 +184,7 @@ impl<'a> Parser<'a> {
             Node::Arithmetic(_) => {
                 Err(self.refuse(at, StatementError::Unsupported("arithmetic beyond one + or -")))
             }
-            node => self.value(Expr { node, at }).map(Source::Value),
+            node => Ok(Source::Value(self.value(Expr { node, at })?.into())),
         }
     }
 }

@@ -8,6 +8,10 @@ use super::{CreateIndex, Include, IndexName, Result, Statement, Take};
 use crate::{Condition, Malformed, StatementError};
 
 const MAX_TAKE: usize = 100;
+/// Each item taken gets a copy of the parameters, all in one commit.
+const MAX_TAKE_BYTES: usize = 4 << 20;
+/// The longest statement. An index must fit one, or it could be exported and never imported.
+const MAX_CHARACTERS: usize = 8192;
 const MAX_KEY_ATTRIBUTES: usize = 4;
 const MAX_NAME_BYTES: usize = 255;
 /// An index's condition is stored as JSON, and must stay within what the reader of that nests.
@@ -54,6 +58,9 @@ impl Parser<'_> {
         let Some(count @ 1..=MAX_TAKE) = count else {
             return Err(self.instead_of(at, &format!("a whole number from 1 to {MAX_TAKE}")));
         };
+        if count * self.parameters.clone().map(Value::size).sum::<usize>() > MAX_TAKE_BYTES {
+            return Err(self.refuse(at, StatementError::TakeTooLarge(MAX_TAKE_BYTES)));
+        }
         self.expect("FROM")?;
         let table = self.table()?;
         if !self.eat(".") {
@@ -65,7 +72,7 @@ impl Parser<'_> {
     }
 
     fn create_index(&mut self) -> Result<CreateIndex> {
-        let name = self.index_on_table()?;
+        let (at, name) = (self.peek(), self.index_on_table()?);
         let mut seen = Vec::new();
         self.expect("PARTITION BY")?;
         let partition = self.key_attributes(&mut seen)?;
@@ -73,12 +80,14 @@ impl Parser<'_> {
             parser.expect("BY")?;
             parser.key_attributes(&mut seen)
         })?;
-        Ok(CreateIndex {
+        let create = CreateIndex {
             name,
             keys: KeySchema { partition, sort: sort.unwrap_or_default() },
             include: self.clause("INCLUDE", Self::include)?.unwrap_or(Include::All),
             filter: self.clause("WHERE", Self::filter)?,
-        })
+        };
+        let fits = create.to_string().encode_utf16().count() <= MAX_CHARACTERS;
+        self.located(at, fits.then_some(create).ok_or(StatementError::IndexTooLong(MAX_CHARACTERS)))
     }
 
     fn key_attributes(&mut self, seen: &mut Vec<String>) -> Result<Vec<KeyAttribute>> {

@@ -5,7 +5,7 @@
 
 use sparsedb_model::{Item, KeyCondition, KeyFault, KeyProblem, KeySchema, StoredValue};
 
-use super::branches::{Branch, Branching};
+use super::branches::{Branch, Branching, mentions};
 use super::{Order, Result, Select, Take};
 use crate::key_terms::KeyTest;
 use crate::{Condition, StatementError};
@@ -38,7 +38,8 @@ impl Select {
         if branches.iter().any(|branch| branching.open_partition(branch).is_some()) {
             return scan(StatementError::OrderOfScan);
         }
-        let mut partitions = partitions(&mut branching, &branches)?;
+        condition.conjuncts().iter().try_for_each(|part| check_negation(part, schema))?;
+        let mut partitions = partitions(&mut branching, &branches, !self.order.is_empty())?;
         let backwards = arrange(&mut partitions, &self.order, schema)?;
         let ranges = Some(partitions.into_iter().flatten().collect());
         Ok(Plan { ranges, backwards, filter: branching.filter() })
@@ -84,8 +85,23 @@ pub fn split_key(
     Ok((key.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect(), rest))
 }
 
+/// Beside a key condition, DynamoDB does not take an `OR` with a negated test of the sort key.
+fn check_negation(part: &Condition, schema: &KeySchema) -> Result<()> {
+    let negates = |one: &Condition| matches!(one, Condition::Not(_)) && mentions(one, &schema.sort);
+    match part {
+        Condition::Or(any) if any.iter().any(negates) && !mentions(part, &schema.partition) => {
+            Err(StatementError::KeyInFilter(schema.sort[0].name.clone()))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Each partition's ranges, lowest first. Partitions come in the order they were written.
-fn partitions(branching: &mut Branching, branches: &[Branch]) -> Result<Vec<Vec<KeyCondition>>> {
+fn partitions(
+    branching: &mut Branching,
+    branches: &[Branch],
+    ordered: bool,
+) -> Result<Vec<Vec<KeyCondition>>> {
     let mut groups = Vec::<Vec<(KeyCondition, &Branch)>>::new();
     for branch in branches {
         let Some(keys) = branching.keys(branch)? else { continue };
@@ -97,7 +113,7 @@ fn partitions(branching: &mut Branching, branches: &[Branch]) -> Result<Vec<Vec<
         }
     }
     let lenient = branches.iter().any(|branch| branch.irregular);
-    groups.into_iter().map(|group| disjoint(branching, group, lenient)).collect()
+    groups.into_iter().map(|group| disjoint(branching, group, lenient, ordered)).collect()
 }
 
 /// One partition's ranges. Where they overlap, DynamoDB either refuses or reads the whole of it.
@@ -105,6 +121,7 @@ fn disjoint(
     branching: &mut Branching,
     mut group: Vec<(KeyCondition, &Branch)>,
     lenient: bool,
+    ordered: bool,
 ) -> Result<Vec<KeyCondition>> {
     group.sort_by_cached_key(|(keys, _)| keys.key_range().start);
     if !group.windows(2).any(|pair| pair[0].0.key_range().contains(&pair[1].0.key_range().start)) {
@@ -113,7 +130,7 @@ fn disjoint(
     let whole = KeyCondition::partition(group[0].0.partition.clone());
     let only_filters_differ = group.iter().all(|(keys, _)| *keys == whole)
         && group.iter().any(|(_, branch)| branch.filtered);
-    if !(lenient || only_filters_differ) {
+    if ordered || !(lenient || only_filters_differ) {
         return Err(StatementError::Overlap);
     }
     group.iter().for_each(|(_, branch)| branching.widen(branch));

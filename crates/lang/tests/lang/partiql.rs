@@ -144,6 +144,19 @@ fn a_parameter_is_a_value_whatever_it_holds() {
 }
 
 #[test]
+fn parameters_that_would_be_stored_or_copied_are_bounded() {
+    let refusal = |text, bytes| {
+        parse_statement(text, &["x".repeat(bytes).into()]).err().map(|error| error.to_string())
+    };
+    let create = "CREATE INDEX idx ON T PARTITION BY (a S) WHERE b = ?";
+    assert_eq!(refusal(create, 8000), None);
+    assert!(refusal(create, 8192).unwrap().ends_with("at most 8192 characters long"));
+    let take = "TAKE 100 FROM T.idx WHERE a = 1 SET b = ?";
+    assert_eq!(refusal(take, 40_000), None);
+    assert!(refusal(take, 50_000).unwrap().ends_with("take fewer items"));
+}
+
+#[test]
 fn no_nesting_overflows_the_stack() {
     for opening in ["(", "[", "<<", "{'a':", "f(", "NOT ", "1 + ", "a IN ("] {
         let text = format!("SELECT * FROM T WHERE {}", opening.repeat(10_000));

@@ -53,6 +53,7 @@ fn each_alternative_that_fixes_a_partition_is_one_range() {
         WHERE p > 'a' => read scan where p > 'a'
         WHERE p = 'a' AND (s <= '2' OR s >= '2') => Overlapping conditions with range keys are not supported in where clause
         WHERE p = 'a' AND (s = '1' OR x = 3) => Overlapping...
+        WHERE p = 'a' AND (NOT s = '1' OR x = 3) => Filter Expression can only contain non-primary key attributes: Primary key attribute: s
         WHERE p IN ['a', 'a'] => Overlapping...
         WHERE p = 1 => Key attribute's data type should match its data type in table's schema: Key p";
     check(script, describe);
@@ -64,6 +65,7 @@ fn order_by_follows_the_key() {
         WHERE p = 'a' AND s IN ['1', '3'] ORDER BY s DESC => read [a3] [a1] backwards
         WHERE p IN ['a', 'b'] AND s = '1' ORDER BY p DESC, s ASC => read [b1] [a1]
         WHERE p IN ['a', 'b'] ORDER BY s => Must have hash key in ORDER BY clause...
+        WHERE p = 'a' AND x = 1 OR p = 'a' AND x = 2 ORDER BY s => Overlapping...
         WHERE p = 'a' ORDER BY x => Variable reference x in ORDER BY clause must be part of the primary key
         WHERE x = 1 ORDER BY p => Must have at least one non-optional hash key condition...
         ORDER BY p => Must have WHERE clause...";
@@ -108,7 +110,7 @@ fn a_plan_finds_each_matching_item_once_and_no_other() {
         let partition = ["p = 'a'", "p IN ['a', 'b']"][round % 2];
         let text = format!("{partition} AND {}", random_condition(&mut random, 3));
         let Plan { ranges, filter, .. } = match plan(&format!("WHERE {text}"), &schema) {
-            Err(StatementError::Overlap) => continue,
+            Err(StatementError::Overlap | StatementError::KeyInFilter(_)) => continue,
             plan => plan.unwrap(),
         };
         planned += 1;

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 use sparsedb_engine::{IndexDefinition, Options};
+use sparsedb_lang::number_problem;
+use sparsedb_model::NumberError;
 
 use super::{play, sql, stocked, told};
 use crate::support::{Db, n, s, schema, shop, sized, sort_keys, with};
@@ -130,6 +132,14 @@ async fn a_page_of_many_ranges_ends_at_a_megabyte() {
 }
 
 #[tokio::test]
+async fn a_page_reads_at_most_a_hundred_ranges() {
+    let sorts: Vec<_> = (0..59).map(|nth| format!("'{nth}'")).collect();
+    let sorts = sorts.join(", ");
+    let statement = format!("SELECT * FROM Shop WHERE pk IN ['q', 'p'] AND sk IN [{sorts}, 'a']");
+    assert_eq!(pages(&stocked().await, &statement, json!({})).await, [" 50.0", "a 10.0"]);
+}
+
+#[tokio::test]
 async fn a_token_belongs_to_its_statement_and_parameters() {
     let db = stocked().await;
     let statement = "SELECT * FROM Shop.Tagged WHERE tag = ?";
@@ -161,6 +171,11 @@ async fn parameters_are_checked_before_the_table_is_looked_for() {
             &format!("{unconvertible}: 1e99999999999")[..],
         ),
         (json!({ "Parameters": [n("")] }), unconvertible),
+        (json!({ "Parameters": [n("1e2147483647")] }), number_problem(NumberError::Underflow)),
+        (
+            json!({ "Parameters": [s(&"x".repeat(409_601))] }),
+            "Item size has exceeded the maximum allowed size",
+        ),
         (
             json!({ "Parameters": [n(1), n(2)] }),
             "Number of parameters in request and statement don't match.",
