@@ -1,5 +1,5 @@
 // The console in headless Chromium, on `sparsedb demo --serve`. The tests run in order, as one visit.
-// SPARSEDB and CHROMIUM name the two programs. With SCREENSHOTS set to a folder, the last test
+// SPARSEDB and CHROMIUM name the two programs. With SCREENSHOTS set to a folder, the first test
 // leaves a picture of every page there, wide and narrow.
 
 import assert from "node:assert/strict";

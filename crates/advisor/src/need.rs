@@ -99,7 +99,7 @@ impl Need {
     /// The index that would serve this need alone.
     pub fn design(&self, table: &Table) -> Design {
         let key = self.key(table);
-        let mut condition = constants(&self.terms[self.partition_terms()..]);
+        let mut condition = constants(&self.terms[self.read.key.len()..]);
         condition.retain(|term| !key.attributes().any(|attribute| *term == exists(attribute)));
         if condition.is_empty() && self.read.consistent {
             // Only an index with a condition takes consistent reads.
@@ -108,11 +108,6 @@ impl Need {
         let mut design = Design { key, condition, include: Some(BTreeSet::new()) };
         self.widen(&mut design);
         design
-    }
-
-    /// How many of the first terms fix the partition that a Query reads now.
-    pub fn partition_terms(&self) -> usize {
-        self.read.key.len().min(self.source_key.partition.len())
     }
 
     /// The attributes that an index must hold for this need, unless it must hold all.

@@ -18,6 +18,8 @@ pub(crate) const FEW: usize = 8;
 const MAX_PATTERNS: usize = 16;
 /// Roughly the most bytes of names and constants in a read that is kept as a pattern.
 const MAX_READ_BYTES: usize = 2048;
+/// The deepest condition kept, which leaves a ledger within the nesting that JSON readers allow.
+const MAX_DEPTH: usize = 16;
 
 /// A Query, Scan or SELECT, without its position.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,8 +90,8 @@ impl Read {
         (&self.operation, &self.index, &self.returns, self.consistent, self.backwards)
             .hash(&mut shape);
         (self.key.len(), self.filter.len()).hash(&mut shape);
-        self.terms().for_each(|term| shape.add(term));
-        (shape.bytes <= MAX_READ_BYTES).then(|| shape.finish())
+        self.terms().for_each(|term| shape.add(term, 1));
+        (shape.bytes <= MAX_READ_BYTES && shape.depth <= MAX_DEPTH).then(|| shape.finish())
     }
 }
 
@@ -98,6 +100,7 @@ impl Read {
 struct Shape {
     hasher: DefaultHasher,
     bytes: usize,
+    depth: usize,
 }
 
 impl Hasher for Shape {
@@ -112,7 +115,8 @@ impl Hasher for Shape {
 }
 
 impl Shape {
-    fn add(&mut self, condition: &Condition) {
+    fn add(&mut self, condition: &Condition, depth: usize) {
+        self.depth = self.depth.max(depth);
         discriminant(condition).hash(self);
         match condition {
             Condition::Compare(a, comparator, b) => {
@@ -127,9 +131,9 @@ impl Shape {
             }
             Condition::And(parts) | Condition::Or(parts) => {
                 parts.len().hash(self);
-                parts.iter().for_each(|part| self.add(part));
+                parts.iter().for_each(|part| self.add(part, depth + 1));
             }
-            Condition::Not(part) => self.add(part),
+            Condition::Not(part) => self.add(part, depth + 1),
         }
     }
 

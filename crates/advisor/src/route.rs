@@ -25,6 +25,8 @@ pub(crate) struct Route {
     pub filter: Vec<Condition>,
     /// Whether some term on a key attribute fits neither a key condition nor a Query's filter.
     needs_partiql: bool,
+    /// The sort attribute, if the read goes down it.
+    descending: Option<Path>,
 }
 
 impl Route {
@@ -65,7 +67,14 @@ impl Route {
         }
         let filters_key =
             filter.iter().flat_map(Condition::paths).any(|path| design.key.has(&path.attribute));
-        Some(Self { needs_partiql: !key.is_empty() && (bounds > 1 || filters_key), key, filter })
+        let descending = design.key.sort.first().filter(|_| need.read.backwards && !key.is_empty());
+        let descending = descending.map(|attribute| Path::new(&attribute.name));
+        Some(Self {
+            descending,
+            needs_partiql: !key.is_empty() && (bounds > 1 || filters_key),
+            key,
+            filter,
+        })
     }
 
     /// Makes the key condition name `to` in place of the first partition attribute.
@@ -81,7 +90,12 @@ impl Route {
         let paths = if paths.is_empty() { "*".to_owned() } else { paths.join(", ") };
         let condition = all_of(&[&self.key[..], &self.filter].concat());
         let condition = condition.map(|all| format!(" WHERE {all}")).unwrap_or_default();
-        format!("SELECT {paths} FROM {}.{}{condition}", Quoted(&table.name), Quoted(index))
+        let order = self
+            .descending
+            .as_ref()
+            .map(|path| format!(" ORDER BY {path} DESC"))
+            .unwrap_or_default();
+        format!("SELECT {paths} FROM {}.{}{condition}{order}", Quoted(&table.name), Quoted(index))
     }
 
     /// The read as a Query or a Scan, or in PartiQL if it must be.
@@ -95,7 +109,7 @@ impl Route {
         if consistent {
             input["ConsistentRead"] = json!(true);
         }
-        if operation == "Query" && need.read.backwards {
+        if operation == "Query" && self.descending.is_some() {
             input["ScanIndexForward"] = json!(false);
         }
         Request { operation: operation.to_owned(), input }

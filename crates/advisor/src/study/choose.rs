@@ -77,8 +77,8 @@ impl Study<'_> {
             shared
         };
         // A partition that happens to be the only one read so far is the last thing to rely on.
-        let (partition, rest) =
-            first.terms[..first.read.terms().count()].split_at(first.partition_terms());
+        let (partition, rest) = first.terms[..first.read.terms().count()]
+            .split_at(first.read.key.len().min(index.design.key.partition.len()));
         let added =
             [shared(rest), shared(partition)].into_iter().find(|terms| !terms.is_empty())?;
         let condition = [&index.design.condition[..], &added].concat();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use askama::Template;
 use hyper::StatusCode;
 use sparsedb_advisor::format::{bytes, count};
-use sparsedb_engine::{Absence, Engine, Get, Index, Read, Span, Table};
+use sparsedb_engine::{Absence, Engine, Error, Get, Index, Read, Span, Table};
 use sparsedb_lang::Quoted;
 use sparsedb_model::{Item, ItemRef, Segment, StoredItem};
 
@@ -154,7 +154,13 @@ fn browse_link(table: &Table, index: Option<&Index>, after: &str) -> String {
 }
 
 async fn table(engine: &Engine, query: &Fields) -> Result<Arc<Table>, Problem> {
-    Ok(engine.table(query.get("table").unwrap_or_default()).await?)
+    let name = query.get("table").unwrap_or_default();
+    engine.table(name).await.map_err(|cause| match cause {
+        Error::TableNotFound(_) => {
+            Problem::new(StatusCode::NOT_FOUND, format!("There is no table {}.", Quoted(name)))
+        }
+        other => other.into(),
+    })
 }
 
 fn parse_key(json: &str) -> Result<Item, Problem> {

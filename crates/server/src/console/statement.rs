@@ -9,7 +9,7 @@ use serde_json::json;
 use sparsedb_advisor::Prices;
 use sparsedb_advisor::format::{count, dollars};
 use sparsedb_api::{Api, Caller};
-use sparsedb_engine::Engine;
+use sparsedb_engine::{Engine, Table};
 use sparsedb_lang::{Quoted, Statement, parse_statement};
 use sparsedb_model::Item;
 
@@ -78,11 +78,16 @@ pub async fn run(api: &Api, fields: &Fields, caller: &Caller) -> Page {
     let Some(statement) = fields.get("statement") else { return form(api.engine(), fields).await };
     let started = Instant::now();
     let outcome = execute(api, statement, caller, started + PATIENCE).await;
+    let took = started.elapsed();
+    let table = match parse_statement(statement, &[]) {
+        Ok(Statement::Select(select)) => api.engine().table(&select.table).await.ok(),
+        _ => None,
+    };
     let then = fields.get("then").filter(|_| outcome.is_ok());
     render(&Form {
         statement: then.unwrap_or(statement),
         examples: Vec::new(),
-        outcome: Some(outcome.map(|run| run.outcome(statement, started.elapsed()))),
+        outcome: Some(outcome.map(|run| run.outcome(table.as_deref(), took))),
         done: then.map(|_| statement),
     })
 }
@@ -119,7 +124,8 @@ async fn execute(
 }
 
 impl Run {
-    fn outcome(self, statement: &str, took: Duration) -> Outcome {
+    /// `selected` is the table that a SELECT read, whose key comes first in the grid.
+    fn outcome(self, selected: Option<&Table>, took: Duration) -> Outcome {
         let prices = Prices::default();
         let cost = prices.reads(self.read_units) + prices.writes(self.write_units);
         let figures = vec![
@@ -130,11 +136,13 @@ impl Run {
             ("A million runs", dollars(cost * 1e6)),
             ("Time", format!("{} ms", count(took.as_secs_f64() * 1000.0))),
         ];
+        let keys = selected.iter().flat_map(|table| table.key().attributes());
+        let keys: Vec<_> = keys.map(|key| key.name.as_str()).collect();
         Outcome {
             figures,
-            grid: Grid::new(&self.first_items, &[], |_| None),
+            grid: Grid::new(&self.first_items, &keys, |_| None),
             returned: self.returned,
-            is_select: matches!(parse_statement(statement, &[]), Ok(Statement::Select(_))),
+            is_select: selected.is_some(),
             wasteful: self.read > 2 * self.returned as u64 && self.read_units > 1.0,
             unfinished: self.unfinished,
         }

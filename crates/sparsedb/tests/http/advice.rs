@@ -177,10 +177,7 @@ async fn delayed_orders_of_one_user_keep_their_key_and_their_order() {
     });
     let before = db.read_all("Query", query).await;
     let (proposal, in_order) = (only_proposal(&db).await, before.items.clone());
-    assert_index(
-        &proposal,
-        "PARTITION BY (PK S) ORDER BY (SK S) WHERE begins_with(SK, 'order#') AND isDelayed = true",
-    );
+    assert_index(&proposal, "PARTITION BY (PK S) ORDER BY (SK S) WHERE isDelayed = true");
     follow(&db, &proposal, &[before]).await;
     let after = send(&db, &proposal["amazon"]["requests"][0]).await;
     assert!(after.items.iter().map(|item| &item["SK"]).eq(in_order.iter().map(|item| &item["SK"])));

@@ -61,7 +61,7 @@ async fn bad_addresses_get_a_page_that_says_what_is_wrong() {
     db.create_table("Notes", "id").await;
     let cases = [
         ("/console/nowhere", 404, "no such page"),
-        ("/console/items", 404, "not found"),
+        ("/console/items", 404, "no table"),
         ("/console/items?table=Notes&after=%7B", 400, "not one that the console wrote"),
         ("/console/items?table=Notes&after=%7B%7D", 400, "starting key"),
         ("/console/item?table=Notes&key=%7B%22id%22:%7B%22N%22:%221%22%7D%7D", 400, "key"),

@@ -1,0 +1,87 @@
+//! The ledger's two promises: exact totals, and bounded memory.
+
+#![allow(clippy::unwrap_used, reason = "a test's helper fails by panicking")]
+
+use sparsedb_advisor::{Charge, Ledger, PageCounts, Read};
+use sparsedb_lang::parse_condition;
+use sparsedb_model::{Bill, Item, Scope, StoredItem};
+
+fn scan(ledger: &mut Ledger, table: u64, condition: &str) {
+    let filter = parse_condition(condition, &[]).unwrap().conjuncts().to_vec();
+    let read = Read { operation: "Scan".into(), filter, ..Read::default() };
+    let counts = PageCounts { first: true, read: 10, returned: 1 };
+    ledger.record_page(Charge { table, bill: &Bill::for_table(0.5), at: 0 }, read, counts);
+}
+
+/// The ledger as another server reads it.
+fn published(ledger: &Ledger) -> Ledger {
+    serde_json::from_slice(&serde_json::to_vec(ledger).unwrap()).unwrap()
+}
+
+/// Asserts that a ledger is no larger after `2 * steps` than after `steps`, and has lost nothing.
+fn assert_bounded(steps: u64, units_a_step: f64, step: impl Fn(&mut Ledger, u64)) {
+    let mut ledger = Ledger::new(0);
+    let sizes = [0..steps, steps..2 * steps].map(|half| {
+        half.for_each(|n| step(&mut ledger, n));
+        format!("{ledger:?}").len()
+    });
+    assert!(sizes[1] < sizes[0] * 11 / 10, "{sizes:?}");
+    let totals = published(&ledger).totals();
+    assert_eq!(totals.read_units + totals.write_units, 2.0 * steps as f64 * units_a_step);
+}
+
+#[test]
+fn endless_constants_shapes_and_tables_take_bounded_room_and_are_still_counted() {
+    assert_bounded(500, 0.5, |ledger, n| {
+        scan(ledger, 0, &format!("a = {n} AND b = {} AND c = {}", n % 7, n % 5))
+    });
+    assert_bounded(400, 0.5, |ledger, n| scan(ledger, 0, &format!("a{n:04} = 1")));
+    assert_bounded(1100, 0.5, |ledger, n| {
+        let charge = Charge { table: 10_000 + n, bill: &Bill::for_table(0.5), at: 0 };
+        ledger.record_read(charge, "GetItem", PageCounts { first: true, read: 1, returned: 1 });
+    });
+}
+
+#[test]
+fn endless_indexes_and_large_writes_take_bounded_room() {
+    let item = StoredItem::new(&Item::from([("a".into(), "x".repeat(300_000).into())]));
+    let mut ledger = Ledger::new(0);
+    for n in 0..400 {
+        let mut bill = Bill::for_table(1.0);
+        bill.charge_index(&format!("index{n}").into(), Scope::Global, 1.0);
+        ledger.record_write(
+            Charge { table: n % 3, bill: &bill, at: n },
+            "PutItem",
+            [None, Some(item.view())],
+        );
+    }
+    assert!(format!("{ledger:?}").len() < 9 << 20);
+    assert!(serde_json::to_vec(&ledger).unwrap().len() < 40_000, "items are not published");
+    assert_eq!(ledger.totals().write_units, 800.0);
+}
+
+#[test]
+fn reads_too_large_or_too_deep_to_keep_are_counted_by_operation() {
+    let mut ledger = Ledger::new(0);
+    scan(&mut ledger, 0, &format!("a = '{}'", "x".repeat(5000)));
+    scan(&mut ledger, 0, &format!("{}a = 1{}", "b = 1 AND (c = 1 OR ".repeat(12), ")".repeat(12)));
+    assert!(serde_json::to_vec(&ledger).unwrap().len() < 1000);
+    assert_eq!(published(&ledger).totals().requests, 2);
+}
+
+#[test]
+fn constants_that_are_few_on_each_server_are_a_parameter_when_merged() {
+    let condition = |n: u64| format!("Status = 'OPEN' AND customer = 'c{n}'");
+    let [mut first, second] = [0..6, 6..12].map(|customers| {
+        let mut ledger = Ledger::new(customers.start);
+        customers.for_each(|n| scan(&mut ledger, 0, &condition(n)));
+        ledger
+    });
+    first.merge(published(&second));
+    let mut alone = Ledger::new(0);
+    (0..12).for_each(|n| scan(&mut alone, 0, &condition(n)));
+    assert_eq!(first.totals(), alone.totals());
+    let patterns =
+        |ledger: &Ledger| serde_json::to_value(ledger).unwrap()["tables"]["0"]["families"].take();
+    assert_eq!(patterns(&first), patterns(&alone));
+}
