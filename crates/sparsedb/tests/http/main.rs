@@ -11,6 +11,7 @@ mod browsers;
 mod console;
 mod filtered_indexes;
 mod ledger;
+mod control;
 mod library;
 mod monitoring;
 mod overload;
