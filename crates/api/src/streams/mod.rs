@@ -6,7 +6,7 @@
 mod records;
 
 use serde_json::{Value, json};
-use sparsedb_engine::{Stream, Timestamp};
+use sparsedb_engine::{self as engine, Stream, Timestamp};
 use time::format_description::BorrowedFormatItem;
 use time::macros::format_description;
 use time::{Duration, UtcDateTime};
@@ -15,7 +15,7 @@ use crate::answer::Answer;
 use crate::arn::Arn;
 use crate::call::Call;
 use crate::dispatch::{Access, Operation};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::request::{Shape, TABLE_NAME, table_name};
 use crate::tables::description::{answer, page};
 use crate::tables::settings::view_name;
@@ -54,7 +54,13 @@ fn parse_arn(arn: &str) -> Result<(&str, Timestamp)> {
 
 async fn find(call: &Call<'_>, arn: &str) -> Result<Stream> {
     let (table, created) = parse_arn(arn)?;
-    Ok(call.engine().stream(table, created).await?)
+    call.engine().stream(table, created).await.map_err(|cause| match cause {
+        engine::Error::StreamNotFound => Error::new(
+            ErrorKind::ResourceNotFound,
+            format!("Requested resource not found: Stream: {arn} not found"),
+        ),
+        other => other.into(),
+    })
 }
 
 fn shard_id(stream: &Stream, shard: u8) -> String {

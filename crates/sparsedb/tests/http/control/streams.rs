@@ -210,7 +210,7 @@ async fn a_closed_stream_can_be_read_to_its_end_for_another_day() {
     assert_eq!(range["EndingSequenceNumber"], records[0]["dynamodb"]["SequenceNumber"]);
 
     pass(&db, 24 * HOUR).await;
-    refused(&db, "DescribeStream", stream, NOT_FOUND, "").await;
+    refused(&db, "DescribeStream", stream, NOT_FOUND, "Stream: arn:").await;
     refused(&db, "ListStreams", on_orders(json!({})), NOT_FOUND, "Orders").await;
 }
 
