@@ -12,6 +12,7 @@ mod console;
 mod filtered_indexes;
 mod ledger;
 mod control;
+mod ledger;
 mod library;
 mod monitoring;
 mod overload;
