@@ -23,7 +23,7 @@ use crate::budget::Budget;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// The latency histogram's upper bounds, in seconds. The encoder writes the last as `+Inf`.
+/// The latency histogram's upper bounds, in seconds.
 const BOUNDS: [f64; 15] = [
     0.0001,
     0.00025,
@@ -39,7 +39,7 @@ const BOUNDS: [f64; 15] = [
     1.0,
     2.5,
     10.0,
-    f64::MAX,
+    f64::INFINITY,
 ];
 
 #[derive(Default)]

@@ -51,7 +51,7 @@ impl Arrival<'_> {
 
 impl Site {
     pub fn new(api: Api, settings: Settings) -> Self {
-        let budget = Budget::new(settings.limits.bytes_in_flight);
+        let budget = Budget::new(settings.limits);
         Self { api, settings, budget, metrics: Metrics::default(), history: Default::default() }
     }
 

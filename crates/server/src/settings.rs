@@ -27,8 +27,10 @@ pub struct Settings {
 pub struct Limits {
     /// Open connections. A further one is told to retry, and closed.
     pub connections: usize,
-    /// The total size of the large requests and replies held at one time.
-    pub bytes_in_flight: usize,
+    /// The total size of the large requests held at one time. Parsed, they take several times that.
+    pub request_bytes: usize,
+    /// The total size of the large replies that clients have yet to read.
+    pub reply_bytes: usize,
     /// How long a client may take to send a request's headers, to send its body, or to read a
     /// reply and send the next headers.
     pub client_timeout: Duration,
@@ -40,7 +42,8 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             connections: 2048,
-            bytes_in_flight: 64 << 20,
+            request_bytes: 64 << 20,
+            reply_bytes: 256 << 20,
             client_timeout: Duration::from_secs(60),
             shutdown_timeout: Duration::from_secs(10),
         }

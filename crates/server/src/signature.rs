@@ -152,14 +152,16 @@ fn canonical_request(head: &Parts, signed_headers: &str, body: &[u8]) -> Vec<u8>
     request
 }
 
-/// The path arrives percent-encoded, and is signed encoded once more.
+/// The path arrives percent-encoded, and is signed encoded once more, without doubled slashes.
 fn canonical_path(path: &str) -> String {
     let encode = |byte: u8| match byte {
         b'/' | b'-' | b'_' | b'.' | b'~' => char::from(byte).to_string(),
         _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
         _ => format!("%{byte:02X}"),
     };
-    path.bytes().map(encode).collect()
+    let mut bytes = path.as_bytes().to_vec();
+    bytes.dedup_by(|next, last| (*last, *next) == (b'/', b'/'));
+    bytes.into_iter().map(encode).collect()
 }
 
 fn canonical_query(query: &str) -> String {

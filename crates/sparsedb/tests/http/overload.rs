@@ -93,7 +93,7 @@ async fn client_that_stalls_at_any_point_is_disconnected() {
 
 #[tokio::test]
 async fn large_requests_beyond_the_budget_are_told_to_retry_while_small_ones_are_served() {
-    let db = limited(Limits { bytes_in_flight: 100_000, ..Limits::default() }).await;
+    let db = limited(Limits { request_bytes: 100_000, ..Limits::default() }).await;
     let large = "{}".to_owned() + &" ".repeat(60_000);
     let unfinished = connect_and_send(&db, &(head("ListTables", 70_000) + &large)).await;
     wait_for_metric(&db, "sparsedb_bytes_in_flight 60002").await;
@@ -104,6 +104,25 @@ async fn large_requests_beyond_the_budget_are_told_to_retry_while_small_ones_are
     drop(unfinished);
     wait_for_metric(&db, "sparsedb_bytes_in_flight 0").await;
     assert_eq!(db.send(Endpoint::post("ListTables"), large).await.status, 200);
+}
+
+#[tokio::test]
+async fn replies_that_nobody_reads_stop_new_requests_until_their_client_is_gone() {
+    let db = limited(Limits { reply_bytes: 100_000, ..Limits::default() }).await;
+    db.create_table("Orders", "id").await;
+    let item = json!({ "id": { "S": "1" }, "note": { "S": "x".repeat(400_000) } });
+    db.ok("PutItem", json!({ "TableName": "Orders", "Item": item })).await;
+
+    // Far more replies than the sockets' own buffers take.
+    let scan = json!({ "TableName": "Orders" }).to_string();
+    let deaf = connect_and_send(&db, &(head("Scan", scan.len()) + &scan).repeat(100)).await;
+    for (status, client) in [(503, Some(deaf)), (200, None)] {
+        let has_status = async || {
+            (db.send(Endpoint::post("ListTables"), "{}").await.status == status).then_some(())
+        };
+        eventually("the budget to follow the client", has_status).await;
+        drop(client);
+    }
 }
 
 #[tokio::test]

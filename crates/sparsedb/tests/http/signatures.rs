@@ -99,8 +99,8 @@ async fn sdk_gets_in_with_the_right_key_over_tls() {
 async fn signature_holds_for_an_endpoint_with_a_path_and_for_a_session_token() {
     let db = Db::guarded(with_keys()).await;
     let keys =
-        config::Credentials::new("WRITER", "writer/secret", Some("a  b".into()), None, "test");
-    let proxied = Endpoint::new(vec![format!("{}/dynamo%20db/v1", db.url())]);
+        config::Credentials::new("WRITER", "writer/secret", Some("a/b=".into()), None, "test");
+    let proxied = Endpoint::new(vec![format!("{}/dynamo%20db//v1", db.url())]);
     let client = Client::from_conf(proxied.sdk_config().credentials_provider(keys).build());
     assert!(client.list_tables().send().await.unwrap().table_names().is_empty());
 }
