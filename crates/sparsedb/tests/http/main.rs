@@ -12,7 +12,6 @@ mod console;
 mod control;
 mod filtered_indexes;
 mod ledger;
-mod ledger;
 mod library;
 mod monitoring;
 mod overload;
