@@ -71,8 +71,6 @@ error_kinds! {
     ConditionalCheckFailed = 400 DYNAMODB "ConditionalCheckFailedException" "message",
     /// An action of a transaction failed, so none was applied.
     TransactionCanceled = 400 DYNAMODB "TransactionCanceledException" "Message",
-    /// Another writer kept winning the item.
-    TransactionConflict = 400 DYNAMODB "TransactionConflictException" "message",
     /// A request token was used again for a different request.
     IdempotentParameterMismatch = 400 DYNAMODB "IdempotentParameterMismatchException" "Message",
     /// `INSERT` met an item with the same key.
