@@ -29,6 +29,8 @@ pub struct Failure {
     pub code: Option<i32>,
     /// The cluster says that the transaction did not commit and never will.
     pub aborted: bool,
+    /// It was setting a fence that failed, and not the rest of a commit.
+    pub at_fence: bool,
     pub message: String,
 }
 
@@ -39,12 +41,12 @@ impl Failure {
             Ok(errors) => errors.get_document(0).ok()?,
             Err(_) => reply.get_document("writeConcernError").ok()?,
         };
-        let message = error.get_str("errmsg").unwrap_or_default().to_owned();
-        Some(Self { code: error.get_i32("code").ok(), aborted: false, message })
+        let message = error.get_str("errmsg").unwrap_or_default();
+        Some(Self { code: error.get_i32("code").ok(), ..Self::local(message) })
     }
 
     fn local(message: impl ToString) -> Self {
-        Self { code: None, aborted: false, message: message.to_string() }
+        Self { code: None, aborted: false, at_fence: false, message: message.to_string() }
     }
 }
 
@@ -55,7 +57,7 @@ impl From<mongodb::error::Error> for Failure {
         // The whole error would print the server's reply, and the next arm the whole topology.
         match &*error.kind {
             ErrorKind::Command(refusal) => {
-                Self { code: Some(refusal.code), aborted, message: refusal.to_string() }
+                Self { code: Some(refusal.code), aborted, ..Self::local(refusal) }
             }
             ErrorKind::ServerSelection { .. } => {
                 Self { aborted, ..Self::local("no router or primary can be reached") }

@@ -55,7 +55,7 @@ pub async fn run(records: &Records, turns: &Turns, commit: Commit) -> Result<Out
             Some(DUPLICATE_KEY) => break Ok(Outcome::Conflict),
             Some(TOO_LARGE_FOR_CACHE) => break Ok(Outcome::TooLarge),
             _ if !deadline.pause(tries).await => break Err(failure.into()),
-            Some(WRITE_CONFLICT) => {
+            Some(WRITE_CONFLICT) if failure.at_fence => {
                 holding = true;
                 hold_fences(records, &plan, true, deadline).await;
             }
@@ -128,10 +128,17 @@ async fn write(
     session: &mut ClientSession,
 ) -> Attempt<bool> {
     let statements = plan.statements(stripe, &heads(records, plan, session).await?);
-    let updates = commands("update", statements.updates);
-    for (command, count) in updates.into_iter().chain(commands("delete", statements.deletes)) {
-        if records.write(command, session).await? != count {
-            return Ok(false);
+    let steps = [
+        ("update", statements.updates, false),
+        ("delete", statements.deletes, false),
+        ("update", statements.fences, true),
+    ];
+    for (verb, statements, at_fence) in steps {
+        for (command, count) in commands(verb, statements) {
+            let matched = records.write(command, session).await;
+            if matched.map_err(|failure| Failure { at_fence, ..failure })? != count {
+                return Ok(false);
+            }
         }
     }
     Ok(true)

@@ -51,11 +51,13 @@ pub struct Plan {
     pub home: u8,
 }
 
-/// The updates must each match or make one document. The deletes follow them.
+/// Each statement must match or make one document. The deletes come after the updates.
 #[derive(Default)]
 pub struct Statements {
     pub updates: Vec<RawDocumentBuf>,
     pub deletes: Vec<RawDocumentBuf>,
+    /// The updates that set fences. They are many, so they wait until the others have succeeded.
+    pub fences: Vec<RawDocumentBuf>,
 }
 
 impl Plan {
@@ -121,11 +123,11 @@ impl Plan {
         }
         for (&space, plan) in &self.spaces {
             match plan.new_epoch {
-                None => statements.stripe(&Address::stripe(space, stripe), plan, plan.added),
-                Some(_) => Stripe::all().for_each(|each| {
+                None => statements.updates.push(on_stripe(space, stripe, plan, plan.added)),
+                Some(_) => statements.fences.extend(Stripe::all().map(|each| {
                     let added = if each == stripe { plan.added } else { Tally::default() };
-                    statements.stripe(&Address::stripe(space, each), plan, added);
-                }),
+                    on_stripe(space, each, plan, added)
+                })),
             }
         }
         for (&(space, lane), values) in &self.appends {
@@ -133,10 +135,14 @@ impl Plan {
             let last = heads.get(&head.id).copied().unwrap_or(0);
             for (value, position) in values.iter().zip(last.cast_unsigned() + 1..) {
                 let record = Address::key(space, &log_key(lane, position));
-                statements.update(record.filter(), stored(&record, version, value), true);
+                statements.updates.push(update(
+                    record.filter(),
+                    stored(&record, version, value),
+                    true,
+                ));
             }
             let advance = rawdoc! { "$inc": { POSITION: values.len() as i64 } };
-            statements.update(head.filter(), advance, true);
+            statements.updates.push(update(head.filter(), advance, true));
         }
         statements
     }
@@ -149,21 +155,14 @@ impl Plan {
             true => rawdoc! { "$set": { HELD_AT: DateTime::now() }, "$inc": { EPOCH: 0_i64 } },
             false => rawdoc! { "$unset": { HELD_AT: true } },
         };
-        let mut statements = Statements::default();
-        for (&space, _) in self.spaces.iter().filter(|(_, plan)| plan.new_epoch.is_some()) {
-            for stripe in Stripe::all() {
-                statements.update(Address::stripe(space, stripe).filter(), change.clone(), hold);
-            }
-        }
-        statements.updates
+        let fenced = self.spaces.iter().filter(|(_, plan)| plan.new_epoch.is_some());
+        let stripes = fenced
+            .flat_map(|(&space, _)| Stripe::all().map(move |each| Address::stripe(space, each)));
+        stripes.map(|stripe| update(stripe.filter(), change.clone(), hold)).collect()
     }
 }
 
 impl Statements {
-    fn update(&mut self, filter: RawDocumentBuf, change: RawDocumentBuf, upsert: bool) {
-        self.updates.push(rawdoc! { "q": filter, "u": change, "upsert": upsert, "hint": "_id_" });
-    }
-
     /// A delete is preceded by an upsert too, since deleting an absent key would lock nothing.
     fn key(&mut self, address: &Address, plan: &KeyPlan, version: i64) {
         let mut filter = address.filter();
@@ -177,32 +176,37 @@ impl Statements {
                 (rawdoc! { "$inc": { TOUCHES: 1_i64 } }, must_exist && unwritten.is_none())
             }
         };
-        self.update(filter, change, !must_exist);
+        self.updates.push(update(filter, change, !must_exist));
         if !remains {
             self.deletes.push(rawdoc! { "q": address.filter(), "limit": 1, "hint": "_id_" });
         }
     }
+}
 
-    fn stripe(&mut self, address: &Address, plan: &SpacePlan, added: Tally) {
-        let mut filter = address.filter();
-        let mut increments = rawdoc! { TOUCHES: 1_i64, ITEMS: added.items, BYTES: added.bytes };
-        let mut change = RawDocumentBuf::new();
-        if let Some(epoch) = plan.expected_epoch {
-            filter.append(EPOCH, epoch.cast_signed());
-        }
-        if let Some(epoch) = plan.new_epoch {
-            change.append("$set", rawdoc! { EPOCH: epoch.cast_signed() });
-            change.append("$unset", rawdoc! { HELD_AT: true });
-        } else {
-            // A new stripe must say that its epoch is zero, for a later check to match it.
-            increments.append(EPOCH, 0_i64);
-            if plan.expected_epoch.is_some() {
-                filter.append(HELD_AT, not_held());
-            }
-        }
-        change.append("$inc", increments);
-        self.update(filter, change, plan.expected_epoch.is_none_or(|epoch| epoch == 0));
+fn update(filter: RawDocumentBuf, change: RawDocumentBuf, upsert: bool) -> RawDocumentBuf {
+    rawdoc! { "q": filter, "u": change, "upsert": upsert, "hint": "_id_" }
+}
+
+/// One statement checks the fence, sets it and adds to the tally.
+fn on_stripe(space: Space, stripe: Stripe, plan: &SpacePlan, added: Tally) -> RawDocumentBuf {
+    let mut filter = Address::stripe(space, stripe).filter();
+    let mut increments = rawdoc! { TOUCHES: 1_i64, ITEMS: added.items, BYTES: added.bytes };
+    let mut change = RawDocumentBuf::new();
+    if let Some(epoch) = plan.expected_epoch {
+        filter.append(EPOCH, epoch.cast_signed());
     }
+    if let Some(epoch) = plan.new_epoch {
+        change.append("$set", rawdoc! { EPOCH: epoch.cast_signed() });
+        change.append("$unset", rawdoc! { HELD_AT: true });
+    } else {
+        // A new stripe must say that its epoch is zero, for a later check to match it.
+        increments.append(EPOCH, 0_i64);
+        if plan.expected_epoch.is_some() {
+            filter.append(HELD_AT, not_held());
+        }
+    }
+    change.append("$inc", increments);
+    update(filter, change, plan.expected_epoch.is_none_or(|epoch| epoch == 0))
 }
 
 /// A hold from the future is ignored too, so a wrong clock cannot close a table for long.
