@@ -13,6 +13,7 @@ use sparsedb_store::Error;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::layout::RECORDS;
+use crate::statement::{Verb, commands};
 
 /// How long a store call keeps trying: enough for an election and for an abandoned transaction
 /// to expire, at the recommended settings.
@@ -149,9 +150,21 @@ impl Records {
         Ok(self.database.client().start_session().await?)
     }
 
-    /// Runs a write command and returns how many documents it matched or made. The driver's own
-    /// methods would take a round trip for each statement.
-    pub async fn write(
+    /// Runs statements and returns how many documents they matched or made.
+    pub async fn write_all(
+        &self,
+        verb: Verb,
+        statements: Vec<RawDocumentBuf>,
+        session: &mut ClientSession,
+    ) -> Result<usize, Failure> {
+        let mut documents = 0;
+        for command in commands(verb, statements) {
+            documents += self.write(command, session).await?;
+        }
+        Ok(documents)
+    }
+
+    async fn write(
         &self,
         mut command: RawDocumentBuf,
         session: &mut ClientSession,

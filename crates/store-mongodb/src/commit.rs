@@ -11,24 +11,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use mongodb::ClientSession;
-use mongodb::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
+use mongodb::bson::RawDocumentBuf;
 use mongodb::options::{Acknowledgment, ReadConcern, WriteConcern};
 use sparsedb_store::{Commit, Outcome, Result};
 
 use crate::call::{COMMAND_TIME, Deadline, Failure, Records};
-use crate::layout::{self, Address, POSITION, RECORDS, Stripe};
+use crate::layout::{self, Address, POSITION, Stripe};
 use crate::plan::Plan;
-use crate::read;
+use crate::statement::Verb;
 use crate::turns::Turns;
-
-/// A command is closed once it has this much: with one more value it still fits MongoDB's 16 MiB.
-const COMMAND_BYTES: usize = 4 << 20;
-/// So many statements run well within the time allowed to a command.
-const COMMAND_STATEMENTS: usize = 1000;
-/// Each hold waits for the transaction on its stripe, so many commands place them side by side.
-const HOLDS_IN_A_ROW: usize = 8;
+use crate::{fence, read};
 
 const WRITE_CONFLICT: i32 = 112;
 const TOO_LARGE_FOR_CACHE: i32 = 388;
@@ -43,6 +36,7 @@ pub async fn run(records: &Records, turns: &Turns, commit: Commit) -> Result<Out
         return Ok(Outcome::TooLarge);
     }
     let deadline = Deadline::standard();
+    let fenced = || plan.fences().map(|(space, _)| space).collect();
     let (mut tries, mut holding) = (0, false);
     let result = loop {
         let failure = match attempt(records, turns, &plan, deadline).await {
@@ -57,26 +51,15 @@ pub async fn run(records: &Records, turns: &Turns, commit: Commit) -> Result<Out
             _ if !deadline.pause(tries).await => break Err(failure.into()),
             Some(WRITE_CONFLICT) if failure.at_fence => {
                 holding = true;
-                hold_fences(records, &plan, true, deadline).await;
+                fence::hold(records, fenced(), true, deadline).await;
             }
             _ => {}
         }
     };
     if holding && result != Ok(Outcome::Committed) {
-        hold_fences(records, &plan, false, Deadline::after(COMMAND_TIME)).await;
+        fence::hold(records, fenced(), false, Deadline::after(COMMAND_TIME)).await;
     }
     result
-}
-
-/// Holds only help a commit along, and lapse by themselves, so a failure here changes no outcome.
-async fn hold_fences(records: &Records, plan: &Plan, hold: bool, deadline: Deadline) {
-    let holds = plan.holds(hold);
-    let batches = holds.chunks(HOLDS_IN_A_ROW).flat_map(|few| commands("update", few.to_vec()));
-    let calls = batches.map(|(mut command, _)| {
-        command.append("writeConcern", rawdoc! { "w": 1 });
-        deadline.call(records.clone().write_alone(command))
-    });
-    join_all(calls).await;
 }
 
 async fn attempt(
@@ -128,20 +111,29 @@ async fn write(
     session: &mut ClientSession,
 ) -> Attempt<bool> {
     let statements = plan.statements(stripe, &heads(records, plan, session).await?);
-    let steps = [
-        ("update", statements.updates, false),
-        ("delete", statements.deletes, false),
-        ("update", statements.fences, true),
-    ];
-    for (verb, statements, at_fence) in steps {
-        for (command, count) in commands(verb, statements) {
-            let matched = records.write(command, session).await;
-            if matched.map_err(|failure| Failure { at_fence, ..failure })? != count {
-                return Ok(false);
-            }
-        }
+    if !all_match(records, Verb::Update, statements.updates, session).await?
+        || !all_match(records, Verb::Delete, statements.deletes, session).await?
+    {
+        return Ok(false);
+    }
+    // Fences come last, since moving one is the most work to throw away.
+    let at_fence = |failure| Failure { at_fence: true, ..failure };
+    if !all_match(records, Verb::Update, statements.fenced, session).await.map_err(at_fence)? {
+        return Ok(false);
+    }
+    for (space, epoch) in plan.fences() {
+        fence::set(records, space, epoch, session).await.map_err(at_fence)?;
     }
     Ok(true)
+}
+
+async fn all_match(
+    records: &Records,
+    verb: Verb,
+    statements: Vec<RawDocumentBuf>,
+    session: &mut ClientSession,
+) -> Attempt<bool> {
+    Ok(statements.len() == records.write_all(verb, statements, session).await?)
 }
 
 /// The last position of the lanes appended to. If another commit moves one after this read, the
@@ -160,27 +152,6 @@ async fn heads(
         }
     }
     Ok(positions)
-}
-
-/// Packs statements into commands, each with the number that it holds.
-fn commands(verb: &str, statements: Vec<RawDocumentBuf>) -> Vec<(RawDocumentBuf, usize)> {
-    let mut statements = statements.into_iter().peekable();
-    let mut commands = Vec::new();
-    while statements.peek().is_some() {
-        let (mut batch, mut count) = (RawArrayBuf::new(), 0);
-        while count < COMMAND_STATEMENTS
-            && batch.as_bytes().len() < COMMAND_BYTES
-            && let Some(statement) = statements.next()
-        {
-            batch.push(statement);
-            count += 1;
-        }
-        // Unordered, a router sends each shard its statements at once.
-        let mut command = rawdoc! { verb: RECORDS, "ordered": false };
-        command.append(format!("{verb}s"), batch);
-        commands.push((command, count));
-    }
-    commands
 }
 
 /// Commits, and asks again until the cluster says how that ended. Time spent before does not

@@ -131,6 +131,11 @@ pub fn whole_space(space: Space) -> Document {
     doc! { "_id": { "$gte": within(space, ""), "$lt": within(space, "~") } }
 }
 
+/// Matches a space's stripes.
+pub fn stripes_of(space: Space) -> RawDocumentBuf {
+    rawdoc! { "_id": { "$gte": within(space, "s"), "$lt": within(space, "t") } }
+}
+
 /// Matches a space's documents up to and including one.
 pub fn space_through(space: Space, last_id: &str) -> RawDocumentBuf {
     rawdoc! { "_id": { "$gte": within(space, ""), "$lte": last_id } }

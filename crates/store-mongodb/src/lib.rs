@@ -8,15 +8,17 @@
 mod call;
 mod commit;
 mod connect;
+mod fence;
 mod layout;
 mod plan;
 mod read;
+mod statement;
 mod turns;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use mongodb::bson::rawdoc;
+use mongodb::bson::{doc, rawdoc};
 use sparsedb_store::{Commit, Outcome, Range, Record, Result, Space, Store, Tally, Visitor};
 
 use call::{Deadline, Records};
@@ -114,6 +116,6 @@ impl Store for MongoDb {
     /// without a group reaches them all.
     async fn health(&self) -> Result<()> {
         let deadline = Deadline::after(HEALTH_PATIENCE);
-        read::ids(&self.records, mongodb::bson::doc! { "_id": "" }, 1, deadline).await.map(drop)
+        read::ids(&self.records, doc! { "_id": "" }, 1, deadline).await.map(drop)
     }
 }

@@ -7,17 +7,15 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
 
 use mongodb::bson::spec::BinarySubtype;
-use mongodb::bson::{DateTime, RawBinaryRef, RawDocumentBuf, rawdoc};
+use mongodb::bson::{RawBinaryRef, RawDocumentBuf, rawdoc};
 use sparsedb_store::{Check, Commit, Space, Tally, Version, Write, log_key};
 
+use crate::fence::not_held;
 use crate::layout::{self, Address, BYTES, EPOCH, HELD_AT, ITEMS, POSITION, Stripe, TOUCHES};
 use crate::layout::{VALUE, VERSION};
-
-/// How long a hold on a fence keeps other commits off, should its owner die.
-const HOLD: Duration = Duration::from_secs(4);
+use crate::statement::{delete, update};
 
 /// A value must fit a document, and a commit the shards' caches.
 const LARGEST_VALUE: usize = 8 << 20;
@@ -56,8 +54,8 @@ pub struct Plan {
 pub struct Statements {
     pub updates: Vec<RawDocumentBuf>,
     pub deletes: Vec<RawDocumentBuf>,
-    /// The updates that set fences. They are many, so they wait until the others have succeeded.
-    pub fences: Vec<RawDocumentBuf>,
+    /// The updates of stripes whose fence the commit then moves.
+    pub fenced: Vec<RawDocumentBuf>,
 }
 
 impl Plan {
@@ -122,12 +120,10 @@ impl Plan {
             statements.key(address, key, version);
         }
         for (&space, plan) in &self.spaces {
-            match plan.new_epoch {
-                None => statements.updates.push(on_stripe(space, stripe, plan, plan.added)),
-                Some(_) => statements.fences.extend(Stripe::all().map(|each| {
-                    let added = if each == stripe { plan.added } else { Tally::default() };
-                    on_stripe(space, each, plan, added)
-                })),
+            if plan.expected_epoch.is_some() || plan.added != Tally::default() {
+                let moved = plan.new_epoch.is_some();
+                let list = if moved { &mut statements.fenced } else { &mut statements.updates };
+                list.push(on_stripe(&Address::stripe(space, stripe), plan));
             }
         }
         for (&(space, lane), values) in &self.appends {
@@ -147,18 +143,9 @@ impl Plan {
         statements
     }
 
-    /// Statements, to run outside the transaction, that ask other commits to keep off the fences
-    /// that this one sets, or that let them back. A commit that needs all 256 stripes at once
-    /// would otherwise never find them free on a busy table.
-    pub fn holds(&self, hold: bool) -> Vec<RawDocumentBuf> {
-        let change = match hold {
-            true => rawdoc! { "$set": { HELD_AT: DateTime::now() }, "$inc": { EPOCH: 0_i64 } },
-            false => rawdoc! { "$unset": { HELD_AT: true } },
-        };
-        let fenced = self.spaces.iter().filter(|(_, plan)| plan.new_epoch.is_some());
-        let stripes = fenced
-            .flat_map(|(&space, _)| Stripe::all().map(move |each| Address::stripe(space, each)));
-        stripes.map(|stripe| update(stripe.filter(), change.clone(), hold)).collect()
+    /// The fences moved, with their new epochs.
+    pub fn fences(&self) -> impl Iterator<Item = (Space, u64)> {
+        self.spaces.iter().filter_map(|(space, plan)| Some((*space, plan.new_epoch?)))
     }
 }
 
@@ -178,42 +165,24 @@ impl Statements {
         };
         self.updates.push(update(filter, change, !must_exist));
         if !remains {
-            self.deletes.push(rawdoc! { "q": address.filter(), "limit": 1, "hint": "_id_" });
+            self.deletes.push(delete(address.filter()));
         }
     }
 }
 
-fn update(filter: RawDocumentBuf, change: RawDocumentBuf, upsert: bool) -> RawDocumentBuf {
-    rawdoc! { "q": filter, "u": change, "upsert": upsert, "hint": "_id_" }
-}
-
-/// One statement checks the fence, sets it and adds to the tally.
-fn on_stripe(space: Space, stripe: Stripe, plan: &SpacePlan, added: Tally) -> RawDocumentBuf {
-    let mut filter = Address::stripe(space, stripe).filter();
-    let mut increments = rawdoc! { TOUCHES: 1_i64, ITEMS: added.items, BYTES: added.bytes };
-    let mut change = RawDocumentBuf::new();
+/// One statement checks the fence and adds to the tally.
+fn on_stripe(stripe: &Address, plan: &SpacePlan) -> RawDocumentBuf {
+    let mut filter = stripe.filter();
     if let Some(epoch) = plan.expected_epoch {
         filter.append(EPOCH, epoch.cast_signed());
-    }
-    if let Some(epoch) = plan.new_epoch {
-        change.append("$set", rawdoc! { EPOCH: epoch.cast_signed() });
-        change.append("$unset", rawdoc! { HELD_AT: true });
-    } else {
-        // A new stripe must say that its epoch is zero, for a later check to match it.
-        increments.append(EPOCH, 0_i64);
-        if plan.expected_epoch.is_some() {
+        if plan.new_epoch.is_none() {
             filter.append(HELD_AT, not_held());
         }
     }
-    change.append("$inc", increments);
+    // A new stripe must say that its epoch is zero, for a later check to match it.
+    let Tally { items, bytes } = plan.added;
+    let change = rawdoc! { "$inc": { TOUCHES: 1_i64, ITEMS: items, BYTES: bytes, EPOCH: 0_i64 } };
     update(filter, change, plan.expected_epoch.is_none_or(|epoch| epoch == 0))
-}
-
-/// A hold from the future is ignored too, so a wrong clock cannot close a table for long.
-fn not_held() -> RawDocumentBuf {
-    let (now, hold) = (DateTime::now().timestamp_millis(), HOLD.as_millis() as i64);
-    let (from, to) = (DateTime::from_millis(now - hold), DateTime::from_millis(now + hold));
-    rawdoc! { "$not": { "$gt": from, "$lt": to } }
 }
 
 fn stored(address: &Address, version: i64, bytes: &[u8]) -> RawDocumentBuf {

@@ -7,7 +7,6 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
 use mongodb::ClientSession;
 use mongodb::bson::{Document, RawDocumentBuf, doc};
 use mongodb::options::{FindOptions, Hint, ReadConcern};
@@ -26,6 +25,8 @@ const LONGEST_GATHERING: Duration = Duration::from_millis(20);
 const FIRST_PAGE_KEYS: usize = 128;
 /// What its later pages aim at.
 const PAGE_BYTES: usize = 1 << 20;
+/// Where a page is cut short, should its values be larger than was guessed.
+const FULL_PAGE_BYTES: usize = 4 << 20;
 
 type Found = Vec<Option<RawDocumentBuf>>;
 
@@ -40,15 +41,22 @@ pub fn options(concern: Option<ReadConcern>) -> FindOptions {
         .build()
 }
 
-/// Every document that matches.
+/// The documents that match. A read with a limit is a page, and also ends at [`FULL_PAGE_BYTES`].
 pub async fn find(
     records: &Records,
     filter: Document,
     options: FindOptions,
     session: &mut ClientSession,
 ) -> std::result::Result<Vec<RawDocumentBuf>, Failure> {
-    let find = records.collection.find(filter).with_options(options);
-    Ok(find.session(&mut *session).await?.stream(session).try_collect().await?)
+    let most_bytes = options.limit.map_or(usize::MAX, |_| FULL_PAGE_BYTES);
+    let mut cursor =
+        records.collection.find(filter).with_options(options).session(&mut *session).await?;
+    let (mut found, mut bytes) = (Vec::new(), 0);
+    while bytes < most_bytes && cursor.advance(session).await? {
+        bytes += cursor.current().as_bytes().len();
+        found.push(cursor.current().to_owned());
+    }
+    Ok(found)
 }
 
 /// Runs the same filter with each of the options in turn, in one causally consistent session, and
@@ -129,7 +137,8 @@ impl PointReader {
             let mut requests = Vec::new();
             while receiver.recv_many(&mut requests, SHARED_BY).await > 0 {
                 let trip = tokio::spawn(answer(records.clone(), std::mem::take(&mut requests)));
-                if requests_are_few(&receiver) {
+                // A full queue gains nothing by waiting.
+                if receiver.len() < SHARED_BY {
                     let _ = tokio::time::timeout(LONGEST_GATHERING, trip).await;
                 }
             }
@@ -143,11 +152,6 @@ impl PointReader {
         self.0.send((address, sender)).await.map_err(|_| stopped())?;
         receiver.await.map_err(|_| stopped())?
     }
-}
-
-/// A full queue gains nothing by waiting.
-fn requests_are_few(receiver: &mpsc::Receiver<Request>) -> bool {
-    receiver.len() < SHARED_BY
 }
 
 async fn answer(records: Records, requests: Vec<Request>) {
@@ -181,11 +185,12 @@ pub async fn scan(
                 return Ok(());
             }
         }
-        let Some(last) = page.get(asked - 1) else { break };
-        range.resume_after(&layout::key(last)?);
-        limit -= asked;
         let bytes: usize = page.iter().map(|document| document.as_bytes().len()).sum();
-        page_keys = (PAGE_BYTES * asked / bytes).clamp(1, 8 * asked);
+        let full = page.len() == asked || bytes >= FULL_PAGE_BYTES;
+        let Some(last) = page.last().filter(|_| full) else { break };
+        range.resume_after(&layout::key(last)?);
+        limit -= page.len();
+        page_keys = (PAGE_BYTES * page.len() / bytes).clamp(1, 8 * asked);
     }
     Ok(())
 }
