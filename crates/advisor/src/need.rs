@@ -127,14 +127,20 @@ impl Need {
 
     fn key(&self, table: &Table) -> KeySchema {
         let is_query = !self.read.key.is_empty();
-        let fits =
-            |key: &KeyAttribute| table.declared(&key.name).is_none_or(|declared| declared == key);
         let varying = || self.terms.iter().filter(|term| term.role != Role::Constant);
+        // A Query's filter may not name a key attribute.
+        let filters = varying().filter(|term| term.equality().is_none() && term.range().is_none());
+        let filtered: Vec<_> = filters.flat_map(|term| term.condition.paths()).collect();
+        let fits = |key: &KeyAttribute| {
+            table.declared(&key.name).is_none_or(|declared| declared == key)
+                && filtered.iter().all(|path| path.attribute != key.name)
+        };
         let fixed = |term: &Term| term.equality().map(|(attribute, _)| attribute).filter(fits);
 
         let mut partition = if is_query { self.source_key.partition.clone() } else { Vec::new() };
         for attribute in varying().filter_map(fixed) {
-            if !partition.contains(&attribute) && partition.len() < MAX_KEY_ATTRIBUTES {
+            let new = partition.iter().all(|known| known.name != attribute.name);
+            if new && partition.len() < MAX_KEY_ATTRIBUTES {
                 partition.push(attribute);
             }
         }

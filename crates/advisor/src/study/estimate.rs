@@ -47,10 +47,16 @@ impl Study<'_> {
         } else {
             let passing = |terms: &[Condition]| passing(candidate, terms).count() as f64;
             let returned = passing(&[&route.key[..], &route.filter].concat());
-            let read_per_returned =
-                if returned > 0.0 { passing(&route.key) / returned } else { 1.0 };
-            let entry = self.entry_bytes(candidate, design, &constants(&need.terms));
-            need.returned * read_per_returned * entry
+            // The ledger knows best how many items come back, and the sample how many more are read.
+            let read = match passing(&route.key) {
+                _ if route.filter.is_empty() => need.returned,
+                read if returned > 0.0 => need.returned * read / returned,
+                read => {
+                    let share = read / candidate.kept.len().max(1) as f64;
+                    need.returned.max(share * self.entries(candidate))
+                }
+            };
+            read * self.entry_bytes(candidate, design, &constants(&need.terms))
         };
         read_units(bytes.round() as usize, need.read.consistent)
     }

@@ -95,7 +95,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.json {
         println!("{}", serde_json::to_string_pretty(&proposals)?);
     } else {
-        (1..).zip(&proposals).for_each(|(number, proposal)| print(number, proposal, &prices));
+        let texts = (1..).zip(&proposals).map(|(number, one)| describe(number, one, &prices));
+        print!("{}", texts.collect::<String>());
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -135,8 +136,12 @@ async fn price_condition(
     Ok(found)
 }
 
-fn print(number: usize, proposal: &Proposal, prices: &Prices) {
-    let line = |indent: usize, text: &str| println!("{:indent$}{}", "", printable(text));
+fn describe(number: usize, proposal: &Proposal, prices: &Prices) -> String {
+    let mut all = String::new();
+    let mut line = |indent: usize, text: &str| {
+        all += format!("{:indent$}{}", "", printable(text)).trim_end();
+        all.push('\n');
+    };
     line(0, &format!("{number}. {}", proposal.heading()));
     line(3, &proposal.reason);
     line(3, &proposal.verdict(prices));
@@ -146,18 +151,20 @@ fn print(number: usize, proposal: &Proposal, prices: &Prices) {
         line(3, &format!("The index holds {items} items ({share}). {}", proposal.evidence()));
     }
     proposal.notes.iter().for_each(|note| line(3, &format!("Note: {note}")));
-    println!("\n   On sparsedb:");
+    line(0, "");
+    line(3, "On sparsedb:");
     line(5, &proposal.statement);
     for read in &proposal.reads {
         let (before, after) = (count(read.read_units_before), count(read.read_units_after));
-        println!("\n     Read units for {}: {before} now, {after} with", printable(&read.pattern));
+        line(5, &format!("Read units for {}: {before} now, {after} with", read.pattern));
         line(7, &read.select);
         line(7, &format!("or {} {}", read.request.operation, read.request.input));
     }
-    println!("\n   On Amazon DynamoDB:");
+    line(0, "");
+    line(3, "On Amazon DynamoDB:");
     for step in proposal.amazon.steps() {
         line(5, &format!("{}:", step.title));
         step.code.lines().for_each(|code| line(7, code));
     }
-    println!();
+    all + "\n"
 }

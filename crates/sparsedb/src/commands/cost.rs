@@ -43,11 +43,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ if args.json => println!("{}", serde_json::to_string_pretty(&rows)?),
         [] | [_] => println!("There are no tables, so nothing costs anything yet."),
         [total, rest @ ..] => {
-            println!("{}", holders(rest, total));
+            let mut parts = vec![holders(rest, total).to_string()];
             if rest.iter().any(|row| row.kind == Subject::Pattern) {
-                println!("\nThe costliest access patterns:\n{}", patterns(rest));
+                parts.push(format!("The costliest access patterns:\n{}", patterns(rest)));
             }
-            println!("\n{}", method(total.seconds, &prices));
+            parts.push(method(total.seconds, &prices));
+            println!("{}", parts.join("\n\n"));
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -108,15 +108,22 @@ async fn advise(db: &Db, condition: &str) -> Value {
     proposal
 }
 
-/// Like `advise`, for a condition asked with twelve sets of constants. The first is the example.
+/// Like `advise`, for a condition asked with twelve sets of constants.
 async fn advise_varying(db: &Db, condition: impl Fn(usize) -> String) -> Value {
-    let mut reads = Vec::new();
-    for n in 0..12 {
-        reads.push(db.select(&format!("SELECT * FROM Things WHERE {}", condition(n))).await);
-    }
+    let example = vary(db, |n| format!("SELECT * FROM Things WHERE {}", condition(n))).await;
     let proposal = only_proposal(db).await;
-    follow(db, &proposal, &reads[..1]).await;
+    follow(db, &proposal, &[example]).await;
     proposal
+}
+
+/// Runs twelve SELECTs, and returns the first, which a rewritten read takes as its example. That
+/// one runs twice, so that on a cluster it is the first for both servers.
+async fn vary(db: &Db, select: impl Fn(usize) -> String) -> FullRead {
+    let example = db.select(&select(0)).await;
+    for n in 0..12 {
+        db.select(&select(n)).await;
+    }
+    example
 }
 
 #[track_caller]
@@ -350,18 +357,13 @@ async fn full_index_read_only_for_five_star_reviews_is_narrowed_to_them() {
     let db = Db::start().await;
     indexed(&db, "PARTITION BY (productId S) ORDER BY (rating N)").await;
     fill(&db, review).await;
-    let mut reads = Vec::new();
-    for n in 0..12 {
-        reads.push(
-            db.select(&format!("SELECT * FROM Things.Old WHERE productId = 'p{n}' AND rating = 5"))
-                .await,
-        );
-    }
+    let top = |n| format!("SELECT * FROM Things.Old WHERE productId = 'p{n}' AND rating = 5");
+    let example = vary(&db, top).await;
     let proposal = only_proposal(&db).await;
     assert_eq!(proposal["kind"], "narrow_index");
     assert_index(&proposal, "PARTITION BY (productId S) ORDER BY (rating N) WHERE rating = 5");
     assert!(proposal["month"]["write_units_added"].as_f64().unwrap() < 0.0);
-    follow(&db, &proposal, &reads[..1]).await;
+    follow(&db, &proposal, &[example]).await;
 }
 
 #[tokio::test]
