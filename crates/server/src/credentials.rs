@@ -113,10 +113,18 @@ fn read_profile(settings: &Properties) -> Result<Option<(&str, Key)>, &'static s
 /// all protect a key.
 fn setting<'a>(settings: &'a Properties, letters: &str) -> Result<Option<&'a str>, &'static str> {
     let mut values = settings.iter().filter_map(|(name, value)| {
-        name.replace(['_', '-', ' '], "").eq_ignore_ascii_case(letters).then_some(value)
+        name.replace(['_', '-', ' '], "")
+            .eq_ignore_ascii_case(letters)
+            .then(|| without_comment(value))
     });
     let first = values.next();
     if values.next().is_some() { Err("has the same setting twice") } else { Ok(first) }
+}
+
+/// A comment may follow a value after a space. Without the space, `#` and `;` are part of it.
+fn without_comment(value: &str) -> &str {
+    let comment = [" #", " ;", "\t#", "\t;"].iter().filter_map(|mark| value.find(mark)).min();
+    value[..comment.unwrap_or(value.len())].trim_end()
 }
 
 #[cfg(test)]
@@ -133,6 +141,7 @@ mod tests {
     fn file_as_people_write_it_gives_the_same_key() {
         let files = [
             format!("{PROFILE}read_only = true"),
+            format!("{PROFILE}read_only = true\t; reports").replace("ID", "ID  # rotated"),
             format!("# keys\n\n{PROFILE}; note\nReadOnly=YES\n[role]\nrole_arn = arn:aws:iam::1"),
             format!("{PROFILE}read-only: 1\nregion = eu-west-1\n").replace('\n', "\r\n"),
             "AWS_ACCESS_KEY_ID=ID\nAWS_SECRET_ACCESS_KEY=\"a/b+c=\"\nread_only=on".to_owned(),

@@ -113,6 +113,7 @@ fn mistyped_file_names_its_line_and_changes_nothing() {
     for (mistake, cause) in [
         ("{\"TableName\": \"Cut\",", "not valid JSON"),
         ("{\"Name\": \"Orders\"}", "expected a table with a TableName"),
+        ("// Orders\n{}", "a comment that begins with --"),
         ("CREATE INDEX Top ON Reviews", "expected PARTITION"),
         ("UPDATE Reviews SET n = n + 1 WHERE id = '1'", "applied at every start"),
     ] {
@@ -121,6 +122,12 @@ fn mistyped_file_names_its_line_and_changes_nothing() {
         assert!(message.contains("on line 3") && message.contains(cause), "{message}");
         assert!(!home.path().join("sparsedb-data").exists());
     }
+}
+
+#[test]
+fn empty_file_as_a_failed_export_leaves_is_refused() {
+    let message = Ran::from(&mut serve(&home(), "\n")).error();
+    assert!(message.contains("holds no table"), "{message}");
 }
 
 #[test]

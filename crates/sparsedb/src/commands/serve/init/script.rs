@@ -1,6 +1,6 @@
 //! Reads an `--init` file: table definitions in JSON, and statements, in any order.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 use sparsedb_lang::{Change, Edit, Statement, parse_statement, split_script};
 
@@ -25,6 +25,7 @@ pub fn parse(file: &str) -> anyhow::Result<Vec<Step>> {
         let read = if begins_json(script.rest) { script.json() } else { script.statements() };
         read.with_context(|| format!("in what begins on line {}", script.line))?;
     }
+    ensure!(!script.steps.is_empty(), "it holds no table and no statement");
     Ok(script.steps)
 }
 
@@ -84,6 +85,10 @@ impl Script<'_> {
     }
 
     fn add_statement(&mut self, text: &str) -> anyhow::Result<()> {
+        ensure!(
+            text.starts_with(char::is_alphabetic),
+            "expected a table in JSON, a statement, or a comment that begins with --"
+        );
         let statement = parse_statement(text, &[])?;
         let (Statement::CreateIndex(_)
         | Statement::DropIndex(_)
