@@ -172,7 +172,7 @@ async fn delayed_orders_of_one_user_keep_their_key_and_their_order() {
     db.ok("CreateTable", table).await;
     let order = |n: usize| {
         let (user, order) = (format!("user#{}", n % 5), format!("order#{n:04}"));
-        json!({ "PK": user, "SK": order, "isDelayed": n / 5 % 20 == 0, "notes": "x".repeat(300) })
+        json!({ "PK": user, "SK": order, "isDelayed": (n / 5).is_multiple_of(20), "notes": "x".repeat(300) })
     };
     db.load("Orders", ITEMS, order).await;
     let query = json!({
@@ -192,7 +192,7 @@ async fn delayed_orders_of_one_user_keep_their_key_and_their_order() {
 
 #[tokio::test]
 async fn products_get_their_category_as_partition_key_and_their_price_as_sort_key() {
-    let product = |n: usize| json!({ "category": format!("k{}", n % 12), "price": (n % 7 > 0).then_some(n / 12) });
+    let product = |n: usize| json!({ "category": format!("k{}", n % 12), "price": (!n.is_multiple_of(7)).then_some(n / 12) });
     let db = things(product).await;
     let between = |n| format!("category = 'k{n}' AND price BETWEEN {n} AND {}", n + 48);
     let proposal = advise_varying(&db, between).await;
@@ -223,7 +223,7 @@ async fn live_logins_get_an_index_that_is_sparse_by_its_sort_key_alone() {
 }
 
 fn review(n: usize) -> Value {
-    let rating = if n / 12 % 10 == 0 { 5 } else { 1 + n % 4 };
+    let rating = if (n / 12).is_multiple_of(10) { 5 } else { 1 + n % 4 };
     json!({ "productId": format!("p{}", n % 12), "rating": rating })
 }
 
@@ -245,12 +245,12 @@ async fn each_filtered_pattern_becomes_the_condition_of_its_index() {
     ];
     let thing = |n: usize| {
         json!({
-            "isActive": n % 9 == 0,
-            "priority": if n % 30 == 0 { "high" } else { "low" },
-            "status": if n % 6 == 0 { "published" } else { "draft" },
+            "isActive": n.is_multiple_of(9),
+            "priority": if n.is_multiple_of(30) { "high" } else { "low" },
+            "status": if n.is_multiple_of(6) { "published" } else { "draft" },
             "rating": 1 + n % 5,
-            "meta": { "verified": n % 3 == 0 },
-            "flaggedAt": (n % 7 == 0).then_some(n),
+            "meta": { "verified": n.is_multiple_of(3) },
+            "flaggedAt": n.is_multiple_of(7).then_some(n),
         })
     };
     for condition in conditions {
