@@ -43,7 +43,7 @@ pub async fn churn(program: &Program, passed: u64, time: Duration) -> Result<()>
     orders::create(&server, &["IsOpen"]).await?;
     orders::fill(&server, 0..OPEN, |_| true).await?;
     orders::settle(&server).await?;
-    let head = async |time| load::timed(&server, 1, time, orders::query(10)).await.map(|m| m.p50);
+    let head = async |time| load::timed(&server, 1, time, orders::query(10)).await;
     let fresh = head(time / 2).await?;
 
     // An order is closed some eighty batches after the one that opens it.
@@ -60,10 +60,10 @@ pub async fn churn(program: &Program, passed: u64, time: Duration) -> Result<()>
     orders::settle(&server).await?;
     let settled = head(time / 2).await?;
 
-    heading(&["Index of 1,000 entries", "First 10, p50", "Ratio"]);
+    heading(&["Index of 1,000 entries", "First 10, p50", "Ratio", "CPU"]);
     let churned = format!("In the half second after {passed} orders have passed through");
-    for (name, p50) in [("Fresh", fresh), (&churned, at_once), ("Once idle", settled)] {
-        println!("| {name} | {p50} | {:.2} |", p50.0 / fresh.0);
+    for (name, m) in [("Fresh", &fresh), (&churned, &at_once), ("Once idle", &settled)] {
+        println!("| {name} | {} | {:.2} | {} |", m.p50, m.p50.0 / fresh.p50.0, m.cpu);
     }
     Ok(())
 }

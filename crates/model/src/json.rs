@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::{ItemRef, Kind, ValueRef};
+use crate::{ItemRef, Kind, Number, ValueRef};
 
 impl ItemRef<'_> {
     /// Appends the item as `{"name":{"S":"text"},...}`.
@@ -14,9 +14,14 @@ impl ItemRef<'_> {
 impl ValueRef<'_> {
     /// Appends the value as `{"S":"text"}`.
     pub fn write_json(self, out: &mut Vec<u8>) {
-        out.extend_from_slice(b"{\"");
-        out.extend_from_slice(self.kind().name().as_bytes());
-        out.extend_from_slice(b"\":");
+        // One copy of a fixed length serves the commonest types.
+        if let [letter] = *self.kind().name().as_bytes() {
+            out.extend_from_slice(&[b'{', b'"', letter, b'"', b':']);
+        } else {
+            out.extend_from_slice(b"{\"");
+            out.extend_from_slice(self.kind().name().as_bytes());
+            out.extend_from_slice(b"\":");
+        }
         write_bare(out, self);
         out.push(b'}');
     }
@@ -28,7 +33,7 @@ fn write_bare(out: &mut Vec<u8>, value: ValueRef<'_>) {
         Kind::S => write_json_string(out, value.bytes()),
         Kind::N => {
             out.push(b'"');
-            value.number().write_text(out);
+            Number::write_text(value.bytes(), out);
             out.push(b'"');
         }
         Kind::B => write_json_string(out, BASE64_STANDARD.encode(value.bytes()).as_bytes()),
@@ -62,10 +67,8 @@ fn write_all<T>(
 
 /// Appends UTF-8 as a JSON string. Stored text is already valid, so it is not checked again.
 pub fn write_json_string(out: &mut Vec<u8>, text: &[u8]) {
-    let special = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
     out.push(b'"');
-    // With no early exit the compiler checks many bytes at once.
-    if text.iter().fold(false, |found, byte| found | special(*byte)) {
+    if needs_escapes(text) {
         for &byte in text {
             let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
             match byte {
@@ -78,6 +81,19 @@ pub fn write_json_string(out: &mut Vec<u8>, text: &[u8]) {
         out.extend_from_slice(text);
     }
     out.push(b'"');
+}
+
+/// With fixed lengths and no early exit, the compiler checks many bytes at once. The last chunk
+/// overlaps the one before it, which leaves no tail to check byte by byte.
+fn needs_escapes(text: &[u8]) -> bool {
+    fn any_special(bytes: &[u8]) -> bool {
+        bytes.iter().fold(false, |found, &b| found | (b < 0x20) | (b == b'"') | (b == b'\\'))
+    }
+    fn in_chunks<const N: usize>(text: &[u8]) -> Option<bool> {
+        let last = any_special(text.last_chunk::<N>()?);
+        Some(last || text.as_chunks::<N>().0.iter().any(|chunk| any_special(chunk)))
+    }
+    in_chunks::<16>(text).or_else(|| in_chunks::<8>(text)).unwrap_or_else(|| any_special(text))
 }
 
 pub(crate) mod binary {

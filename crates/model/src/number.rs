@@ -140,18 +140,28 @@ impl Number {
         Self::new(*sign == NEGATIVE, digits, magnitude + 1 - 2 * pairs.len() as i64).ok()
     }
 
-    /// Appends the number as DynamoDB returns it: in full, with no exponent.
-    pub(crate) fn write_text(self, out: &mut Vec<u8>) {
-        let mut text = itoa::Buffer::new();
-        let digits = text.format(self.digits).as_bytes();
-        let zeros = |count: i32| std::iter::repeat_n(b'0', count as usize);
-        if self.negative {
+    /// Appends an encoded number as DynamoDB returns it: in full, with no exponent. The encoding
+    /// is already decimal, so this does none of the 128-bit arithmetic that decoding it would.
+    pub(crate) fn write_text(encoded: &[u8], out: &mut Vec<u8>) {
+        let [sign, magnitude, pairs @ .., _] = encoded else { return out.push(b'0') };
+        let mask = if *sign == NEGATIVE { 0xff } else { 0 };
+        let mut text = [[0; 2]; MAX_DIGITS as usize / 2];
+        let mut length = 0;
+        for (place, pair) in text.iter_mut().zip(pairs) {
+            let pair = (pair ^ mask).wrapping_sub(1);
+            *place = [b'0' + pair / 10, b'0' + pair % 10];
+            length += 2;
+        }
+        let digits = &text.as_flattened()[..length];
+        let digits = digits.strip_suffix(b"0").unwrap_or(digits);
+        let zeros = |count: i64| std::iter::repeat_n(b'0', count as usize);
+        if *sign == NEGATIVE {
             out.push(b'-');
         }
-        let whole = digits.len() as i32 + self.exponent;
-        if self.exponent >= 0 {
+        let whole = i64::from(magnitude ^ mask) + MAGNITUDES.start() + 1;
+        if whole >= digits.len() as i64 {
             out.extend_from_slice(digits);
-            out.extend(zeros(self.exponent));
+            out.extend(zeros(whole - digits.len() as i64));
         } else if whole > 0 {
             let (whole, fraction) = digits.split_at(whole as usize);
             out.extend_from_slice(whole);
@@ -243,8 +253,9 @@ impl From<i64> for Number {
 
 impl From<Number> for String {
     fn from(number: Number) -> Self {
-        let mut text = Vec::new();
-        number.write_text(&mut text);
+        let (mut encoded, mut text) = (Vec::new(), Vec::new());
+        number.encode(&mut encoded);
+        Number::write_text(&encoded, &mut text);
         text.into_iter().map(char::from).collect()
     }
 }

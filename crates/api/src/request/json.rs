@@ -125,7 +125,12 @@ impl<'a> Json<'a> {
 
     /// An object's member. Of two with one name, the last counts.
     pub(crate) fn get(self, name: &str) -> Self {
-        let found = self.members().filter(|(member, _)| *member == name).last();
+        // Most look-ups are for members that are absent, and lengths alone tell that.
+        let is_named = |(member, _): &(Self, Self)| {
+            matches!(member.node(), Node::Text { len, .. } if len as usize == name.len())
+                && member.text() == Some(name)
+        };
+        let found = self.pairs().filter(is_named).last();
         found.map_or(self.at(usize::MAX), |(_, value)| value)
     }
 
@@ -203,12 +208,16 @@ impl<'a> Json<'a> {
     }
 
     pub(crate) fn members(self) -> impl ExactSizeIterator<Item = (&'a str, Self)> + Clone {
+        self.pairs().map(|(name, value)| (name.text().unwrap_or_default(), value))
+    }
+
+    fn pairs(self) -> impl ExactSizeIterator<Item = (Self, Self)> + Clone {
         let len = if let Node::Object { len, .. } = self.node() { len } else { 0 };
         let mut next = self.at(self.index.wrapping_add(1));
         (0..len).map(move |_| {
             let (name, value) = (next, next.at(next.index + 1));
             next = value.next_sibling();
-            (name.text().unwrap_or_default(), value)
+            (name, value)
         })
     }
 }

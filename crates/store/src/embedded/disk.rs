@@ -72,6 +72,12 @@ impl Disk for Directory {
     }
 }
 
+pub fn contents(file: &DiskFile) -> Result<Vec<u8>, Error> {
+    let mut bytes = vec![0; file.len().map_err(unavailable)? as usize];
+    file.read(0, &mut bytes).map_err(unavailable)?;
+    Ok(bytes)
+}
+
 pub fn unavailable(cause: impl ToString) -> Error {
     Error::Unavailable(cause.to_string())
 }

@@ -4,7 +4,7 @@
 //! place, since a sync that changes no file length is several times cheaper. A frame starts with
 //! its generation's tag, which tells it from the older frames that it overwrites.
 
-use super::disk::{Disk, DiskFile, unavailable};
+use super::disk::{Disk, DiskFile, contents, unavailable};
 use super::key::Key;
 use super::layer::{Layer, Slot, Slots};
 use super::tree::Meta;
@@ -85,8 +85,7 @@ impl Journal {
 
     fn replay(&mut self, generation: u64) -> Result<(Layer, u64)> {
         let (file, name) = (&self.files[turn(generation)], FILES[turn(generation)]);
-        let mut bytes = vec![0; file.len().map_err(unavailable)? as usize];
-        file.read(0, &mut bytes).map_err(unavailable)?;
+        let bytes = contents(file)?;
         self.lengths[turn(generation)] = bytes.len() as u64;
 
         let tag = self.tag(generation);

@@ -70,6 +70,10 @@ impl Key {
         Self::record(space, &[])..Self::of(space, Kind::End, &[])
     }
 
+    pub fn is_fence(&self) -> bool {
+        self.bytes.get(size_of::<u64>()) == Some(&(Kind::Fence as u8))
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }

@@ -131,8 +131,7 @@ impl Store for Embedded {
     }
 
     async fn fence(&self, space: Space) -> Result<u64> {
-        let [epoch, _] = self.view.read_recursive().counters(&Key::fence(space))?;
-        Ok(epoch.cast_unsigned())
+        self.view.read_recursive().fence(space)
     }
 
     async fn clear(&self, space: Space) -> Result<bool> {

@@ -100,7 +100,11 @@ impl<'a> Stage<'a> {
                 self.get(&Key::record(*space, key), |version, _| version)? == *version
             }
             Check::Fence { space, epoch } => {
-                self.counters(&Key::fence(*space))?[0] == epoch.cast_signed()
+                let key = Key::fence(*space);
+                match self.slots.contains_key(&key) {
+                    true => self.counters(&key)?[0] == epoch.cast_signed(),
+                    false => self.view.fence(*space)? == *epoch,
+                }
             }
         })
     }

@@ -7,12 +7,14 @@
 use std::io::ErrorKind;
 use std::ops::{ControlFlow, Range};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
+use redb::backends::InMemoryBackend;
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::OpenError;
-use super::disk::{Disk, DiskFile, unavailable};
+use super::disk::{Disk, DiskFile, contents, unavailable};
 use super::key::Key;
 use super::layer::Slot;
 use super::shadow::Shadowed;
@@ -49,10 +51,13 @@ impl Tree {
     /// Builds an empty tree under another name, so that a crash never leaves half of one.
     pub fn create(disk: &dyn Disk) -> Result<()> {
         const DRAFT: &str = "store.new";
-        let tree = Self::load(disk.create(DRAFT).map_err(unavailable)?, 1 << 20)?;
+        // In memory redb's five syncs cost nothing, and the copy needs one.
+        let image: DiskFile = Arc::new(InMemoryBackend::new());
+        let tree = Self::load(image.clone(), 1 << 20)?;
         tree.commit([], &[(LAYOUT_KEY, LAYOUT), (SALT_KEY, fastrand::u64(..)), (FOLDED_KEY, 0)])?;
-        tree.backend.detach(&"created");
-        drop(tree);
+        tree.close()?;
+        let draft = disk.create(DRAFT).map_err(unavailable)?;
+        draft.write(0, &contents(&image)?).and_then(|()| draft.sync_data()).map_err(unavailable)?;
         disk.rename(DRAFT, FILE).map_err(unavailable)
     }
 

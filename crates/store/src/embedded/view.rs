@@ -1,15 +1,17 @@
 //! What readers see: the active layer, over the layer being folded, over the tree.
 
 use std::cmp::Ordering;
-use std::collections::btree_map;
+use std::collections::{BTreeMap, btree_map};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
 use super::key::Key;
 use super::layer::{Layer, Slot, Slots};
 use super::tree::Snapshot;
-use crate::{Result, Version};
+use crate::{Result, Space, Version};
 
 /// Everything here is already durable.
 #[derive(Default)]
@@ -19,11 +21,16 @@ pub struct View {
     pub tree: Option<Snapshot>,
     /// Tombstones that scans have stepped over since the last fold began.
     pub skipped: AtomicUsize,
+    /// Fences as last read, since every request asks for one. Moving any fence empties this.
+    pub fences: Mutex<BTreeMap<Space, u64>>,
 }
 
 impl View {
     pub fn absorb(&mut self, staged: Slots) {
         for (key, slot) in staged {
+            if key.is_fence() {
+                self.fences.get_mut().clear();
+            }
             self.active.apply(key, slot);
         }
     }
@@ -50,6 +57,15 @@ impl View {
     /// Reads one of the store's own keys, which are zero until written.
     pub fn counters(&self, key: &Key) -> Result<Counters> {
         Ok(self.get(key, |_, value| decode_counters(value))?.unwrap_or_default())
+    }
+
+    pub fn fence(&self, space: Space) -> Result<u64> {
+        if let Some(epoch) = self.fences.lock().get(&space) {
+            return Ok(*epoch);
+        }
+        let epoch = self.counters(&Key::fence(space))?[0].cast_unsigned();
+        self.fences.lock().insert(space, epoch);
+        Ok(epoch)
     }
 
     /// Visits up to `limit` live keys, walking the tree and slipping the layers' keys in between.
