@@ -199,3 +199,15 @@ fn a_number_is_billed_by_pairs_of_digits_from_the_point() {
         assert_eq!(text.parse::<Number>().unwrap().size(), size, "{text}");
     }
 }
+
+#[test]
+fn a_special_character_is_escaped_at_every_place_in_text_of_every_length() {
+    for (length, special) in (1..40).flat_map(|length| [b'"', b'\\', 0x1f].map(|s| (length, s))) {
+        for place in 0..length {
+            let (mut text, mut json) = (vec![b'a'; length], Vec::new());
+            text[place] = special;
+            sparsedb_model::write_json_string(&mut json, &text);
+            assert_eq!(serde_json::from_slice::<String>(&json).unwrap().as_bytes(), text);
+        }
+    }
+}
