@@ -31,7 +31,12 @@ pub struct Clock {
 impl Clock {
     /// A clock that starts at the present and moves only by [`advance`](Self::advance).
     pub fn manual() -> Self {
-        Self { manual: Some(Arc::new(Self::default().now().0.into())) }
+        Self::manual_from(Self::default().now())
+    }
+
+    /// A manual clock that starts at any time.
+    pub fn manual_from(start: Timestamp) -> Self {
+        Self { manual: Some(Arc::new(start.0.into())) }
     }
 
     /// Moves a manual clock, and its clones, forward.

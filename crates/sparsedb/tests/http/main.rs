@@ -15,6 +15,7 @@ mod ledger;
 mod library;
 mod monitoring;
 mod overload;
+mod released_data;
 mod sdk;
 mod signatures;
 mod sparse_patterns;
