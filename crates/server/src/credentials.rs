@@ -112,11 +112,9 @@ fn read_profile(settings: &Properties) -> Result<Option<(&str, Key)>, &'static s
 /// Finds a setting by the letters of its name, so that `read_only`, `Read-Only` and `readonly`
 /// all protect a key.
 fn setting<'a>(settings: &'a Properties, letters: &str) -> Result<Option<&'a str>, &'static str> {
-    let mut values = settings.iter().filter_map(|(name, value)| {
-        name.replace(['_', '-', ' '], "")
-            .eq_ignore_ascii_case(letters)
-            .then(|| without_comment(value))
-    });
+    let named = |name: &str| name.replace(['_', '-', ' '], "").eq_ignore_ascii_case(letters);
+    let found = settings.iter().filter(|(name, _)| named(name));
+    let mut values = found.map(|(_, value)| without_comment(value));
     let first = values.next();
     if values.next().is_some() { Err("has the same setting twice") } else { Ok(first) }
 }
