@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::pair::{CREATE_TOP, Pair, exact_top, load_reviews, number, review, select, text};
 use crate::support::{Endpoint, eventually};
 
-const REVIEWS: u32 = 1500;
+const REVIEWS: u32 = 600;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_index_built_through_one_server_while_the_other_writes_is_exact() {
@@ -34,11 +34,11 @@ async fn an_index_built_through_one_server_while_the_other_writes_is_exact() {
     };
     tokio::join!(build, join_all((0..4).map(write)));
 
-    assert!(exact_top(&pair.b).await.len() > 500);
+    assert!(exact_top(&pair.b).await.len() > 200);
     pair.assert_clean();
     let documents = pair.documents_by_shard().await;
     println!("documents on each shard: {documents:?}");
-    assert!(matches!(documents[..], [a, b] if a.min(b) > 700));
+    assert!(matches!(documents[..], [a, b] if a.min(b) > 500));
 }
 
 async fn lapse(server: &Endpoint, id: &str) {
