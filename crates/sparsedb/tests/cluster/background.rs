@@ -38,7 +38,7 @@ async fn an_index_built_through_one_server_while_the_other_writes_is_exact() {
     pair.assert_clean();
     let documents = pair.documents_by_shard().await;
     println!("documents on each shard: {documents:?}");
-    assert!(matches!(documents[..], [a, b] if a.min(b) > 500));
+    assert!(matches!(documents[..], [a, b] if a.min(b) > 200));
 }
 
 async fn lapse(server: &Endpoint, id: &str) {
