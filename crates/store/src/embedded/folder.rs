@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use super::layer::weight;
+use super::shared::SharedView;
 use super::tree::Tree;
-use super::view::View;
 use crate::{Error, Result};
 
 /// The weight of one commit of a fold: about 4,000 small items.
@@ -33,7 +33,7 @@ pub struct Progress {
 
 pub struct Folder {
     pub tree: Tree,
-    pub view: Arc<RwLock<View>>,
+    pub view: Arc<SharedView>,
     pub progress: Arc<Progress>,
     /// The frozen layer, if there is one, is the generation after this.
     pub folded: u64,
@@ -60,7 +60,7 @@ impl Folder {
     }
 
     fn fold(&mut self) -> Result<()> {
-        let Some(layer) = self.view.read_recursive().frozen.clone() else {
+        let Some(layer) = self.view.glance().frozen.clone() else {
             return self.tree.health();
         };
         let mut slots = layer.slots.iter();
@@ -73,25 +73,26 @@ impl Folder {
             }))?;
             // An old snapshot would pin the pages that this commit freed.
             let snapshot = self.tree.snapshot()?;
-            let _old = self.view.write().tree.replace(snapshot);
+            self.view.write(|view| view.tree.replace(snapshot));
             self.progress.entries.store(layer.slots.len() - slots.len(), Relaxed);
         }
         self.tree.mark_folded(self.folded + 1)?;
         self.folded += 1;
         let snapshot = self.tree.snapshot()?;
-        let mut view = self.view.write();
-        self.progress.entries.store(0, Relaxed);
-        (view.tree, view.frozen) = (Some(snapshot), None);
-        drop(view);
+        self.view.write(|view| {
+            self.progress.entries.store(0, Relaxed);
+            (view.tree, view.frozen) = (Some(snapshot), None);
+        });
         Ok(())
     }
 
     /// Readers wait meanwhile, since the new handle may reuse pages of the old one's snapshot.
     fn reopen(&mut self) -> Result<()> {
-        let mut view = self.view.write();
-        let tree = self.tree.reopen()?;
-        view.tree = Some(tree.snapshot()?);
-        drop(view);
+        let tree = self.view.write(|view| {
+            let tree = self.tree.reopen()?;
+            view.tree = Some(tree.snapshot()?);
+            Ok(tree)
+        })?;
         std::mem::replace(&mut self.tree, tree).close().ok();
         Ok(())
     }

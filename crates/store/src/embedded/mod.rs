@@ -11,6 +11,7 @@ mod journal;
 mod key;
 mod layer;
 mod shadow;
+mod shared;
 mod stage;
 mod tree;
 mod view;
@@ -21,12 +22,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
 pub use self::disk::{Disk, DiskFile};
 use self::key::Key;
+use self::shared::SharedView;
 use self::stage::{Change, Stage};
-use self::view::View;
 use self::writer::Writer;
 use crate::{Commit, Error, Outcome, Range, Record, Result, Space, Store, Tally, Visitor};
 
@@ -59,7 +59,7 @@ pub enum OpenError {
 ///
 /// Dropping it waits until everything is folded into the tree, and frees the folder.
 pub struct Embedded {
-    view: Arc<RwLock<View>>,
+    view: Arc<SharedView>,
     /// Absent in memory, where a commit runs on the caller's thread too.
     writer: Option<Writer>,
 }
@@ -94,31 +94,27 @@ impl Embedded {
     }
 
     fn apply_in_memory(&self, change: Change) -> Result<Outcome> {
-        let view = self.view.upgradable_read();
-        let mut stage = Stage::new(&view);
-        let outcome = stage.add(change)?;
-        let staged = stage.finish();
-        RwLockUpgradableReadGuard::upgrade(view).absorb(staged);
-        Ok(outcome)
+        self.view.write(|view| {
+            let mut stage = Stage::new(view);
+            let outcome = stage.add(change)?;
+            view.absorb(stage.finish());
+            Ok(outcome)
+        })
     }
 }
 
-// Point reads lock recursively so that they never queue behind a writer that waits for a scan.
 #[async_trait]
 impl Store for Embedded {
     async fn get(&self, keys: &[(Space, &[u8])]) -> Result<Vec<Option<Record>>> {
-        let view = self.view.read_recursive();
+        let view = self.view.glance();
         let record = |version, value: &[u8]| Record { version, value: value.to_vec() };
         keys.iter().map(|(space, key)| view.get(&Key::record(*space, key), record)).collect()
     }
 
     async fn scan(&self, range: &Range, limit: usize, visit: &mut Visitor<'_>) -> Result<()> {
-        self.view.read().scan(
-            &Key::records(range),
-            range.backwards,
-            limit,
-            |key, version, value| visit(key::callers_part(key), version, value),
-        )
+        let visit =
+            |key: &[u8], version, value: &[u8]| visit(key::callers_part(key), version, value);
+        self.view.read(|view| view.scan(&Key::records(range), range.backwards, limit, visit))
     }
 
     async fn commit(&self, commit: Commit) -> Result<Outcome> {
@@ -126,20 +122,21 @@ impl Store for Embedded {
     }
 
     async fn tally(&self, space: Space) -> Result<Tally> {
-        let [items, bytes] = self.view.read_recursive().counters(&Key::tally(space))?;
+        let [items, bytes] = self.view.glance().counters(&Key::tally(space))?;
         Ok(Tally { items, bytes })
     }
 
     async fn fence(&self, space: Space) -> Result<u64> {
-        self.view.read_recursive().fence(space)
+        self.view.glance().fence(space)
     }
 
     async fn clear(&self, space: Space) -> Result<bool> {
         let mut keys = Vec::new();
-        self.view.read().scan(&Key::everything_in(space), false, CLEAR_KEYS, |key, _, _| {
+        let keep = |key: &[u8], _, _: &[u8]| {
             keys.push(Key::new(key.into()));
             ControlFlow::Continue(())
-        })?;
+        };
+        self.view.read(|view| view.scan(&Key::everything_in(space), false, CLEAR_KEYS, keep))?;
         let last = keys.len() < CLEAR_KEYS;
         Ok(self.apply(Change::Remove(keys)).await? == Outcome::Committed && last)
     }

@@ -8,13 +8,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender, TryS
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::OpenError;
 use super::disk::{Disk, unavailable};
 use super::folder::{Folder, Progress, report};
 use super::journal::Journal;
+use super::shared::SharedView;
 use super::stage::{Change, Stage};
 use super::tree::{self, Tree};
 use super::view::View;
@@ -57,7 +58,7 @@ impl Writer {
     pub fn start(
         disk: Box<dyn Disk>,
         cache_bytes: usize,
-    ) -> std::result::Result<(Arc<RwLock<View>>, Self), OpenError> {
+    ) -> std::result::Result<(Arc<SharedView>, Self), OpenError> {
         let Some(file) = disk.open(tree::FILE).map_err(unavailable)? else {
             Journal::create(&*disk)?;
             Tree::create(&*disk)?;
@@ -66,7 +67,7 @@ impl Writer {
         let layer_limit = (cache_bytes / 4).clamp(1, MAX_LAYER);
         let (tree, meta) = Tree::open(file, cache_bytes.saturating_sub(2 * layer_limit))?;
         let (journal, replayed) = Journal::open(&*disk, &meta)?;
-        let view = Arc::new(RwLock::new(View {
+        let view = Arc::new(SharedView::new(View {
             active: replayed.active,
             frozen: replayed.frozen.map(Arc::new),
             tree: Some(tree.snapshot()?),
@@ -130,7 +131,7 @@ fn stopped() -> Error {
 
 struct Worker {
     journal: Journal,
-    view: Arc<RwLock<View>>,
+    view: Arc<SharedView>,
     progress: Arc<Progress>,
     fault: Arc<Mutex<Option<Error>>>,
     wake: SyncSender<()>,
@@ -158,14 +159,14 @@ impl Worker {
     }
 
     fn commit(&mut self, group: Vec<Job>, admitted: Result<()>) {
-        let view = self.view.read_recursive();
-        let mut stage = Stage::new(&view);
         let mut answers = Vec::with_capacity(group.len());
-        for Job { change, reply } in group {
-            answers.push((reply, admitted.clone().and_then(|()| stage.add(change))));
-        }
-        let staged = stage.finish();
-        drop(view);
+        let staged = self.view.read(|view| {
+            let mut stage = Stage::new(view);
+            for Job { change, reply } in group {
+                answers.push((reply, admitted.clone().and_then(|()| stage.add(change))));
+            }
+            stage.finish()
+        });
 
         let mut written = Ok(Outcome::Committed);
         if !staged.is_empty() {
@@ -173,7 +174,7 @@ impl Worker {
             report(&self.fault, self.journal.health());
         }
         if written == Ok(Outcome::Committed) {
-            self.view.write().absorb(staged);
+            self.view.write(|view| view.absorb(staged));
         }
         for (reply, answer) in answers {
             let answer = if answer == Ok(Outcome::Committed) { written.clone() } else { answer };
@@ -186,7 +187,7 @@ impl Worker {
     fn wait_while(&self, waiting: impl Fn(&Self, &View) -> bool) -> Result<()> {
         loop {
             self.progress.fault.lock().clone().map_or(Ok(()), Err)?;
-            if !waiting(self, &self.view.read_recursive()) {
+            if !waiting(self, &self.view.glance()) {
                 return Ok(());
             }
             if self.wake.try_send(()) == Err(TrySendError::Disconnected(())) {
@@ -214,13 +215,14 @@ impl Worker {
     }
 
     fn freeze_if(&mut self, due: impl Fn(&Self, &View) -> bool) {
-        let view = self.view.read_recursive();
+        let view = self.view.glance();
         let freeze = view.frozen.is_none() && view.active.weight > 0 && due(self, &view);
         drop(view);
         if freeze && self.journal.health().is_ok() {
-            let mut view = self.view.write();
-            view.frozen = Some(Arc::new(std::mem::take(&mut view.active)));
-            view.skipped.store(0, Relaxed);
+            self.view.write(|view| {
+                view.frozen = Some(Arc::new(std::mem::take(&mut view.active)));
+                view.skipped.store(0, Relaxed);
+            });
             self.journal.rotate();
             self.wake.try_send(()).ok();
         }
