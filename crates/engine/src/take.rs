@@ -85,6 +85,8 @@ impl Engine {
                         return Err(cause);
                     }
                 }
+                // An item that moved forward while the head was read can be in it twice.
+                Err(Error::DuplicateKey) => {}
                 Err(cause) => return Err(cause),
             }
             retry.wait().await?;
