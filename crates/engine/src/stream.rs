@@ -260,10 +260,12 @@ impl Engine {
             } else if now.since(stream.created) >= RETENTION {
                 for shard in 0..stream.shards {
                     let rows = self.next_rows(&mut stream.shard(shard), BATCH_ROWS).await?;
+                    let end = self.shard_end(&stream, shard).await?;
                     let mut commit = Commit::default();
-                    // The store numbers a lane from its newest record, which must stay.
-                    for row in &rows[..rows.len().saturating_sub(1)] {
-                        if !StreamRecord::decode(row)?.has_lapsed(now) {
+                    for row in &rows {
+                        let record = StreamRecord::decode(row)?;
+                        // The newest record must stay: it says where the shard ends.
+                        if record.position + 1 >= end || !record.has_lapsed(now) {
                             break;
                         }
                         let (space, key) = (Space(stream.space), row.key.clone());

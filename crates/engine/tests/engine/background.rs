@@ -106,3 +106,19 @@ async fn another_server_takes_over_a_build_where_a_dead_one_stopped() {
     assert_eq!(db.ids(Some("Open")).await.len(), 3000);
     db.assert_clean().await;
 }
+
+#[tokio::test]
+async fn a_stream_record_larger_than_a_batch_is_trimmed_too() {
+    let db = Db::new(streamed(plain_table())).await;
+    let stream = db.engine.streams(None).await.unwrap().remove(0);
+    for digit in [1_i64, 2] {
+        db.put(1, &[("digits", Value::L(vec![Value::from(digit); 100_000]))]).await;
+    }
+    db.put(2, &[]).await;
+    db.clock.advance(DAY);
+    db.engine.catch_up().await.unwrap();
+
+    db.store.take_counts();
+    assert_eq!(db.engine.shard_start(&stream, 0).await, Ok(4));
+    assert_eq!(db.store.take_counts().values().map(|counts| counts.visited).sum::<u64>(), 1);
+}
