@@ -249,8 +249,8 @@ impl Engine {
     }
 
     /// Commits that would free one batch of each shard's lapsed records, and the lapsed streams.
-    pub(crate) async fn stream_trimmings(&self) -> Result<Vec<Commit>> {
-        let (now, mut commits) = (self.clock.now(), Vec::new());
+    pub(crate) async fn stream_trimmings(&self, now: Timestamp) -> Result<Vec<Commit>> {
+        let mut commits = Vec::new();
         for stream in self.records::<Stream>(STREAMS).await? {
             if stream.has_lapsed(now) {
                 let mut edit = Edit::new(self);

@@ -31,7 +31,8 @@ impl Engine {
     pub async fn catch_up(&self) -> Result<()> {
         self.finish_backfills().await?;
         while self.expire(&mut Lease::ignored()).await? {}
-        while self.trim(&mut Lease::ignored()).await? {}
+        let began = self.clock.now();
+        while self.trim(&mut Lease::ignored(), began).await? {}
         while self.clear_garbage(&mut Lease::ignored()).await? {}
         Ok(())
     }
@@ -61,12 +62,14 @@ impl Engine {
 
     async fn keep_tidying(&self) {
         let (mut lease, mut trimmed) = (Lease::new("tidy"), Instant::now());
+        let mut round = None;
         loop {
             let mut more = busy("freeing space", self.clear_garbage(&mut lease).await);
             if trimmed.elapsed() >= TRIM_EVERY {
-                match busy("trimming", self.trim(&mut lease).await) {
+                let began = *round.get_or_insert_with(|| self.clock.now());
+                match busy("trimming", self.trim(&mut lease, began).await) {
                     true => more = true,
-                    false => trimmed = Instant::now(),
+                    false => (trimmed, round) = (Instant::now(), None),
                 }
             }
             sleep(if more { Duration::ZERO } else { POLL }).await;

@@ -34,8 +34,11 @@ impl Engine {
     }
 
     /// Frees some lapsed stream records and returns `true`, or else the lapsed tokens.
-    pub(super) async fn trim(&self, lease: &mut Lease) -> Result<bool> {
-        let trimmings = self.stream_trimmings().await?;
+    ///
+    /// A round of calls goes by the time that it `began`. On a busy stream more records lapse
+    /// during each call, so by the present time it would never end.
+    pub(super) async fn trim(&self, lease: &mut Lease, began: Timestamp) -> Result<bool> {
+        let trimmings = self.stream_trimmings(began).await?;
         if trimmings.is_empty() {
             return self.forget_lapsed_tokens().await.map(|()| false);
         }
