@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sparsedb_model::ItemRef;
 use sparsedb_store::{Range, Space};
 
-use super::Lease;
+use super::{Lease, Pass};
 use crate::catalog::records::{BACKFILLS, Edit};
 use crate::index::Entry;
 use crate::rows::{BATCH_ROWS, Row};
@@ -95,23 +95,35 @@ impl Engine {
     pub(super) async fn backfill(&self, lease: &mut Lease, batch: &mut usize) -> Result<bool> {
         let mut tables = self.all_tables().await?;
         tables.retain(|table| table.has_backfills());
+        let mut pass = Pass::default();
         for table in &tables {
-            let turn = Instant::now();
-            while turn.elapsed() < TURN {
-                let step = Instant::now();
-                if !lease.hold(self).await? {
-                    return Ok(false);
-                }
-                if !self.backfill_step(table, batch).await? {
-                    break;
-                }
-                // Resting as long as it worked leaves requests half of the store at least.
-                if !lease.is_ignored() {
-                    tokio::time::sleep(step.elapsed()).await;
-                }
+            pass.add(self.backfill_turn(table, lease, batch).await);
+        }
+        pass.finish()
+    }
+
+    /// Returns `false` if another server has the lease.
+    async fn backfill_turn(
+        &self,
+        table: &Table,
+        lease: &mut Lease,
+        batch: &mut usize,
+    ) -> Result<bool> {
+        let turn = Instant::now();
+        while turn.elapsed() < TURN {
+            let step = Instant::now();
+            if !lease.hold(self).await? {
+                return Ok(false);
+            }
+            if !self.backfill_step(table, batch).await? {
+                break;
+            }
+            // Resting as long as it worked leaves requests half of the store at least.
+            if !lease.is_ignored() {
+                tokio::time::sleep(step.elapsed()).await;
             }
         }
-        Ok(!tables.is_empty())
+        Ok(true)
     }
 
     /// Does the first batches of a table's backfills. The background does the rest, and whatever

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sparsedb_lang::{Condition, Operand, Path};
 use sparsedb_model::{KeyCondition, SortRange, StoredValue, Value};
 
-use super::Lease;
+use super::{Lease, Pass};
 use crate::rows::forwards;
 use crate::write::Mode;
 use crate::{Action, Engine, Error, Index, Result, Table, Write};
@@ -21,19 +21,27 @@ const TURN: usize = 20;
 impl Engine {
     /// Deletes some of each table's due items, and returns whether there were any.
     pub(super) async fn expire(&self, lease: &mut Lease) -> Result<bool> {
+        let mut tables = self.all_tables().await?;
+        tables.retain(|table| !table.is_restoring());
+        let mut pass = Pass::default();
+        for table in &tables {
+            pass.add(self.expiry_turn(table, lease).await);
+        }
+        pass.finish()
+    }
+
+    async fn expiry_turn(&self, table: &Arc<Table>, lease: &mut Lease) -> Result<bool> {
+        let Some(index) = &table.expiry else { return Ok(false) };
         let mut any = false;
-        for table in self.all_tables().await?.iter().filter(|table| !table.is_restoring()) {
-            let Some(index) = &table.expiry else { continue };
-            for _ in 0..TURN {
-                let deletes = self.due(table, index).await?;
-                if deletes.is_empty() || !lease.hold(self).await? {
-                    break;
-                }
-                match self.run(deletes, Mode::Expiry, None).await {
-                    Ok(results) => any |= results.iter().flatten().any(Result::is_ok),
-                    Err(Error::TableNotFound(_)) => break,
-                    Err(cause) => return Err(cause),
-                }
+        for _ in 0..TURN {
+            let deletes = self.due(table, index).await?;
+            if deletes.is_empty() || !lease.hold(self).await? {
+                break;
+            }
+            match self.run(deletes, Mode::Expiry, None).await {
+                Ok(results) => any |= results.iter().flatten().any(Result::is_ok),
+                Err(Error::TableNotFound(_)) => break,
+                Err(cause) => return Err(cause),
             }
         }
         Ok(any)

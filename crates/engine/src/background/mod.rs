@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use self::backfill::FIRST_BATCH;
 use self::lease::Lease;
-use crate::{Engine, Result};
+use crate::{Engine, Error, Result};
 
 /// How often an idle server looks for work that another left, or that has come due.
 const POLL: Duration = Duration::from_secs(1);
@@ -73,6 +73,30 @@ impl Engine {
                 }
             }
             sleep(if more { Duration::ZERO } else { POLL }).await;
+        }
+    }
+}
+
+/// A turn for each of several tables or spaces, in which one that keeps failing holds up no other.
+#[derive(Default)]
+struct Pass {
+    worked: bool,
+    failure: Option<Error>,
+}
+
+impl Pass {
+    fn add(&mut self, turn: Result<bool>) {
+        match turn {
+            Ok(worked) => self.worked |= worked,
+            Err(cause) => self.failure = Some(cause),
+        }
+    }
+
+    /// Whether any turn did work. A failure shows once nothing else is left to do.
+    fn finish(self) -> Result<bool> {
+        match self.failure {
+            Some(cause) if !self.worked => Err(cause),
+            _ => Ok(self.worked),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sparsedb_store::Space;
 
-use super::Lease;
 use super::backfill::progress_key;
+use super::{Lease, Pass};
 use crate::catalog::records::{Edit, GARBAGE};
 use crate::{Engine, Result, Timestamp};
 
@@ -17,20 +17,26 @@ impl Engine {
     pub(super) async fn clear_garbage(&self, lease: &mut Lease) -> Result<bool> {
         let mut garbage = self.records::<(u64, Timestamp)>(GARBAGE).await?;
         garbage.retain(|(_, dropped)| self.clock.now().since(*dropped) >= GRACE);
-        for (space, _) in &garbage {
+        let mut pass = Pass::default();
+        for (space, _) in garbage {
             if !lease.hold(self).await? {
                 return Ok(false);
             }
-            if self.store.clear(Space(*space)).await? {
-                let mut edit = Edit::new(self);
-                edit.delete(&format!("{GARBAGE}{space}"));
-                edit.delete(&progress_key(*space));
-                edit.commit().await?;
-                self.forget_rehearsal(Space(*space));
-            }
+            pass.add(self.clear_part(space).await.map(|()| true));
             tokio::task::yield_now().await;
         }
-        Ok(!garbage.is_empty())
+        pass.finish()
+    }
+
+    async fn clear_part(&self, space: u64) -> Result<()> {
+        if self.store.clear(Space(space)).await? {
+            let mut edit = Edit::new(self);
+            edit.delete(&format!("{GARBAGE}{space}"));
+            edit.delete(&progress_key(space));
+            edit.commit().await?;
+            self.forget_rehearsal(Space(space));
+        }
+        Ok(())
     }
 
     /// Frees some lapsed stream records and returns `true`, or else the lapsed tokens.

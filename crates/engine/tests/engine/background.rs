@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use sparsedb_engine::{Action, Error, Event, StreamView, TableDefinition};
+use sparsedb_engine::{Action, Error, Event, StreamView, TableDefinition, Write};
 use sparsedb_model::Value;
+use sparsedb_store::testing::Fault;
 
 use crate::support::{Db, indexed_table, item, open, open_index, plain_table};
 
@@ -11,6 +12,10 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 fn streamed(table: TableDefinition) -> TableDefinition {
     TableDefinition { stream: Some(StreamView::NewAndOldImages), ..table }
+}
+
+fn expiring(name: &str) -> TableDefinition {
+    TableDefinition { name: name.into(), ttl_attribute: Some("ttl".into()), ..plain_table() }
 }
 
 fn expires_in(db: &Db, seconds: i64) -> (&'static str, Value) {
@@ -121,4 +126,18 @@ async fn a_stream_record_larger_than_a_batch_is_trimmed_too() {
     db.store.take_counts();
     assert_eq!(db.engine.shard_start(&stream, 0).await, Ok(4));
     assert_eq!(db.store.take_counts().values().map(|counts| counts.visited).sum::<u64>(), 1);
+}
+
+#[tokio::test]
+async fn a_table_that_fails_does_not_stop_the_ttl_of_another() {
+    let db = Db::new(expiring("T")).await;
+    let first = db.engine.create_table(expiring("A")).await.unwrap();
+    let due = [expires_in(&db, -1)];
+    db.engine.write(Write::new(&first, Action::Put(item(1, &due)))).await.unwrap();
+    db.put(1, &due).await;
+
+    db.store.inject(Fault::Unavailable);
+    db.engine.catch_up().await.unwrap();
+    assert!(db.ids(None).await.is_empty());
+    assert_eq!(db.engine.table_size(&first).await.unwrap().items, 0);
 }
