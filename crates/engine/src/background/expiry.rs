@@ -32,15 +32,17 @@ impl Engine {
 
     async fn expiry_turn(&self, table: &Arc<Table>, lease: &mut Lease) -> Result<bool> {
         let Some(index) = &table.expiry else { return Ok(false) };
-        let mut any = false;
+        let (mut any, mut batch) = (false, BATCH);
         for _ in 0..TURN {
-            let deletes = self.due(table, index).await?;
+            let deletes = self.due(table, index, batch).await?;
             if deletes.is_empty() || !lease.hold(self).await? {
                 break;
             }
             match self.run(deletes, Mode::Expiry, None).await {
                 Ok(results) => any |= results.iter().flatten().any(Result::is_ok),
                 Err(Error::TableNotFound(_)) => break,
+                // Streams and backups copy each item, so large ones can overfill a commit.
+                Err(Error::CommitTooLarge) if batch > 1 => batch /= 2,
                 Err(cause) => return Err(cause),
             }
         }
@@ -48,13 +50,13 @@ impl Engine {
     }
 
     /// Deletes for the first due items. Their condition spares one that is refreshed meanwhile.
-    async fn due(&self, table: &Arc<Table>, index: &Index) -> Result<Vec<Write>> {
+    async fn due(&self, table: &Arc<Table>, index: &Index, limit: usize) -> Result<Vec<Write>> {
         let now = (self.clock.now().0 / 1000) as i64;
         let [oldest, now] =
             [now - OLDEST_SECONDS, now].map(|at| StoredValue::from(Value::from(at)));
         let due = SortRange::Within(Bound::Included(oldest.clone()), Bound::Included(now.clone()));
         let keys = KeyCondition { range: Some(due), ..KeyCondition::partition(Vec::new()) };
-        let rows = self.next_rows(&mut forwards(index.space(), keys.key_range()), BATCH).await?;
+        let rows = self.next_rows(&mut forwards(index.space(), keys.key_range()), limit).await?;
 
         let expiry = Operand::Path(Path::new(&index.key().sort[0].name));
         let still_due = Condition::Between(expiry, Operand::Value(oldest), Operand::Value(now));

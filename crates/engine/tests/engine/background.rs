@@ -141,3 +141,12 @@ async fn a_table_that_fails_does_not_stop_the_ttl_of_another() {
     assert!(db.ids(None).await.is_empty());
     assert_eq!(db.engine.table_size(&first).await.unwrap().items, 0);
 }
+
+#[tokio::test]
+async fn ttl_goes_on_with_fewer_items_after_a_commit_that_is_too_large() {
+    let db = Db::new(expiring("T")).await;
+    db.fill(100, &[expires_in(&db, -1)]).await;
+    db.store.inject(Fault::TooLarge);
+    db.engine.catch_up().await.unwrap();
+    assert!(db.ids(None).await.is_empty());
+}
