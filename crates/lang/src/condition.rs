@@ -1,8 +1,8 @@
 //! The one condition tree, evaluated on stored bytes.
 //!
-//! Evaluation cannot fail: a missing or differently typed value makes a comparison false. A
-//! filtered index stores its condition in this tree's serde form, so the names and meanings of
-//! the variants are part of the stored format. Add new ones; never change these.
+//! Evaluation cannot fail: a missing or differently typed value makes a comparison false, all
+//! but `<>`. A filtered index stores its condition in this tree's serde form, so the names and
+//! meanings of the variants are part of the stored format. Add new ones; never change these.
 
 use std::cmp::Ordering;
 
