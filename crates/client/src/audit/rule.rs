@@ -162,6 +162,11 @@ impl Rule {
         drift: Drift,
         table: &KeySchema,
     ) -> Result<Repair, String> {
+        if let Some(word) = unquoted(&self.belongs, item) {
+            return Err(format!(
+                "--where reads {word} as an attribute (text needs quotes: '{word}')"
+            ));
+        }
         let (mut set, mut remove) = (Item::new(), Vec::new());
         let mut read: BTreeSet<_> =
             self.flags.iter().map(|flag| Path::new(&flag.attribute)).collect();
@@ -206,6 +211,24 @@ impl Rule {
             self.key.attributes().any(|key| key.name == flag.attribute && key.check(value).is_ok())
                 && self.required(flag).is_none_or(|wanted| value.to_value() == *wanted)
         })
+    }
+}
+
+/// The word in `Status = OPEN`, if the item has no such attribute and its `Status` is that very
+/// word. A shell has eaten the quotes, and a repair would then undo a flag that is right.
+fn unquoted<'a>(condition: &'a Condition, item: ItemRef<'_>) -> Option<&'a str> {
+    match condition {
+        Condition::And(parts) | Condition::Or(parts) => {
+            parts.iter().find_map(|part| unquoted(part, item))
+        }
+        Condition::Not(part) => unquoted(part, item),
+        _ => {
+            let paths = condition.paths();
+            let values: Vec<_> =
+                paths.iter().filter_map(|path| Some(path.find(item)?.to_value())).collect();
+            let absent = paths.into_iter().filter(|path| path.find(item).is_none());
+            absent.filter_map(Path::top_level).find(|name| values.contains(&Value::from(*name)))
+        }
     }
 }
 

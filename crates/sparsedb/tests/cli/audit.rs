@@ -92,6 +92,15 @@ async fn explain_says_why_one_item_is_in_or_out() {
 }
 
 #[tokio::test]
+async fn a_rule_that_lost_its_quotes_removes_no_flag_that_is_right() {
+    let db = drifted().await;
+    let (code, done) = report(&db, &[&["--index", "Open", "--where", "Status = OPEN"], &FIX]);
+    assert_eq!((code, counts(&done, ["fixed", "remaining"])), (1, [1, 1]));
+    assert!(done.to_string().contains("text needs quotes: 'OPEN'"), "{done}");
+    assert_eq!(ids(&db, OPEN_INDEX).await, ["open"]);
+}
+
+#[tokio::test]
 async fn a_mistaken_command_exits_with_2_and_changes_nothing() {
     let db = drifted().await;
     let before = items(&db, "Orders").await;
