@@ -64,6 +64,10 @@ impl Folder {
         }
         let data = if root.join("data").is_dir() { root.join("data") } else { root.clone() };
         let mut paths = entries(&data)?;
+        let is_sheet = |path: &&PathBuf| has_extension(&path.to_string_lossy(), &["csv", "tsv"]);
+        if let Some(sheet) = paths.iter().find(is_sheet) {
+            refuse!("{}: CSV is not read from a folder; name one file at a time", sheet.display());
+        }
         paths.retain(|path| path.is_file() && is_data(path));
         let mut files = paths.iter().map(|path| DataFile::new(path)).collect::<Result<Vec<_>>>()?;
         for listed in read_all::<Listed>(&root.join(MANIFEST_FILES))? {
@@ -130,4 +134,18 @@ fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
     };
     let values = serde_json::Deserializer::from_slice(&bytes).into_iter();
     values.collect::<Result<_, _>>().map_err(Error::file(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_csv_file_in_a_folder_is_not_passed_over_in_silence() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("a.json"), r#"{"id": "a"}"#).unwrap();
+        fs::write(folder.path().join("b.csv"), "id\nb\n").unwrap();
+        let Err(error) = Folder::open(folder.path()) else { panic!("the folder was accepted") };
+        assert!(error.to_string().contains("b.csv"), "{error}");
+    }
 }
