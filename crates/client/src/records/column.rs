@@ -119,6 +119,8 @@ impl Look {
         let figure = cell.trim_matches(|c| ornament(c) || c == '-' || c == ' ');
         match cell.as_bytes() {
             [b'0', b'0'..=b'9', ..] | [b'+', ..] if bare => Self::Code,
+            // Programs write an exponent with a sign or a point. Without, it is a hexadecimal id.
+            _ if bare && cell.contains(['e', 'E']) && !cell.contains(['.', '+', '-']) => Self::Code,
             _ if bare && !cell.contains('.') => Self::Whole,
             _ if bare && grouped_number(cell, true).is_ok() => Self::Thousandths,
             _ if bare => Self::Fraction,
@@ -200,7 +202,8 @@ mod tests {
     fn a_column_is_typed_by_all_its_cells() {
         assert_eq!(decide(&["0", "-1.5", "2.125", "1E+3"]), Ok(ColumnType::N));
         assert_eq!(decide(&["TRUE", "false"]), Ok(ColumnType::Bool));
-        let texts: [&[&str]; 6] = [
+        let texts: [&[&str]; 7] = [
+            &["1234", "12e3"],
             &["12345", "00123"],
             &["+4420", "17"],
             &["A1", "B2", "3"],
