@@ -1,5 +1,6 @@
 //! `sparsedb advise`: proposals from a server's ledger, or for one condition from a sample.
 
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -83,20 +84,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             if all.is_empty() { Err(none.to_owned()) } else { Ok(all) }
         }
     };
-    let mut proposals = found.unwrap_or_else(|why| {
-        if args.json {
-            eprintln!("{why}")
-        } else {
-            println!("{why}")
-        }
-        Vec::new()
-    });
+    match &found {
+        Ok(_) => {}
+        Err(why) if args.json => eprintln!("{why}"),
+        Err(why) => writeln!(stdout(), "{why}")?,
+    }
+    let mut proposals = found.unwrap_or_default();
     rank(&mut proposals, &prices);
     if args.json {
-        println!("{}", serde_json::to_string_pretty(&proposals)?);
+        writeln!(stdout(), "{}", serde_json::to_string_pretty(&proposals)?)?;
     } else {
         let texts = (1..).zip(&proposals).map(|(number, one)| describe(number, one, &prices));
-        print!("{}", texts.collect::<String>());
+        write!(stdout(), "{}", texts.collect::<String>())?;
     }
     Ok(ExitCode::SUCCESS)
 }

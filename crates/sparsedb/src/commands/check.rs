@@ -1,5 +1,6 @@
 //! `sparsedb check`: every index and count against its table.
 
+use std::io::{Write, stdout};
 use std::process::ExitCode;
 
 use anyhow::ensure;
@@ -37,18 +38,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for table in &tables {
         let mut findings = check(&engine, table).await?;
         if args.repair && !findings.is_empty() {
-            println!("{}: repairing", table.name());
+            writeln!(stdout(), "{}: repairing", table.name())?;
             engine.repair(table, &findings).await?;
             findings = check(&engine, &*engine.describe_table(table.name()).await?).await?;
         }
         differing += usize::from(!findings.is_empty());
     }
     if differing == 0 {
-        println!("Clean: {} checked.", counted(tables.len() as f64, "table"));
+        writeln!(stdout(), "Clean: {} checked.", counted(tables.len() as f64, "table"))?;
         return Ok(ExitCode::SUCCESS);
     }
     let advice = if args.repair { "" } else { " Run again with --repair." };
-    println!("Tables that differ: {differing} of {}.{advice}", tables.len());
+    writeln!(stdout(), "Tables that differ: {differing} of {}.{advice}", tables.len())?;
     Ok(ExitCode::FAILURE)
 }
 
@@ -57,8 +58,10 @@ async fn check(engine: &Engine, table: &Table) -> anyhow::Result<Vec<Finding>> {
     let report = engine.check(table, |items| bar.inc(items)).await?;
     bar.finish_and_clear();
     if report.findings.is_empty() {
-        println!("{}: {}, clean", table.name(), counted(report.items as f64, "item"));
+        writeln!(stdout(), "{}: {}, clean", table.name(), counted(report.items as f64, "item"))?;
     }
-    report.findings.iter().for_each(|finding| println!("{}: {finding}", table.name()));
+    for finding in &report.findings {
+        writeln!(stdout(), "{}: {finding}", table.name())?;
+    }
     Ok(report.findings)
 }

@@ -1,5 +1,6 @@
 //! `sparsedb cost`: the server's ledger, priced.
 
+use std::io::{Write, stdout};
 use std::process::ExitCode;
 
 use comfy_table::{CellAlignment, Table};
@@ -40,15 +41,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut rows: Vec<Cost> = show(&endpoint, "COSTS", args.table.as_deref()).await?;
     rows.iter_mut().for_each(|row| row.price(&prices));
     match &rows[..] {
-        _ if args.json => println!("{}", serde_json::to_string_pretty(&rows)?),
-        [] | [_] => println!("There are no tables, so nothing costs anything yet."),
+        _ if args.json => writeln!(stdout(), "{}", serde_json::to_string_pretty(&rows)?)?,
+        [] | [_] => writeln!(stdout(), "There are no tables, so nothing costs anything yet.")?,
         [total, rest @ ..] => {
             let mut parts = vec![holders(rest, total).to_string()];
             if rest.iter().any(|row| row.kind == Subject::Pattern) {
                 parts.push(format!("The costliest access patterns:\n{}", patterns(rest)));
             }
             parts.push(method(total.seconds, &prices));
-            println!("{}", parts.join("\n\n"));
+            writeln!(stdout(), "{}", parts.join("\n\n"))?;
         }
     }
     Ok(ExitCode::SUCCESS)

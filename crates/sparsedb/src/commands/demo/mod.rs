@@ -5,6 +5,7 @@ mod measure;
 mod orders;
 mod report;
 
+use std::io::{Write, stdout};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -67,9 +68,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         () = stop => return Ok(ExitCode::from(130)),
     };
     if args.json {
-        println!("{}", serde_json::to_string_pretty(&report)?);
+        writeln!(stdout(), "{}", serde_json::to_string_pretty(&report)?)?;
     } else {
-        print!("{report}");
+        write!(stdout(), "{report}")?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -91,12 +92,13 @@ async fn serve(
         () = &mut stop => return Ok(ExitCode::from(130)),
     };
     let url = listener.url();
-    println!(
+    writeln!(
+        stdout(),
         "sparsedb is listening on {url}\n  \
          Console: {url}/console\n  \
          A wasteful scan has already run: see what the Advice page makes of it.\n  \
          Ctrl-C stops the server and removes the orders."
-    );
+    )?;
     listener.serve(api, stop).await;
     Ok(ExitCode::SUCCESS)
 }
