@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::Cli;
+use crate::commands::{Cli, printable};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -19,7 +19,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() -> ExitCode {
     hide_redb_panics();
     Cli::parse().command.run().await.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        // A message may quote a file or a stored value.
+        format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", printable(line)));
         ExitCode::from(2)
     })
 }

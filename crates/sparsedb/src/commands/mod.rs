@@ -19,6 +19,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+pub use self::terminal::printable;
+
 /// A DynamoDB-compatible database built for sparse indexes
 #[derive(Parser)]
 #[command(name = "sparsedb", version, after_help = "Example:\n  sparsedb serve --memory")]
