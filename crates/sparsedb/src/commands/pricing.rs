@@ -3,7 +3,7 @@
 use anyhow::Context;
 use serde::de::DeserializeOwned;
 use sparsedb_advisor::Prices;
-use sparsedb_client::{Endpoint, plain_json};
+use sparsedb_client::{Endpoint, Error, plain_json};
 use sparsedb_lang::Quoted;
 
 use super::terminal::spinner;
@@ -49,10 +49,15 @@ pub async fn show<T: DeserializeOwned>(
 ) -> anyhow::Result<Vec<T>> {
     let on = table.map(|table| format!(" ON {}", Quoted(table))).unwrap_or_default();
     let _waiting = spinner("Asking the server");
-    let answer = endpoint.execute(&format!("SHOW {report}{on}")).await.context(
-        "cannot read the ledger, which only a sparsedb server keeps (`advise --table T --where \
-         CONDITION` works on any endpoint)",
-    )?;
+    let answer = match (endpoint.execute(&format!("SHOW {report}{on}")).await, table) {
+        (Err(Error::Refused { code, .. }), Some(table)) if code == "ResourceNotFoundException" => {
+            anyhow::bail!("there is no table {table}")
+        }
+        (answer, _) => answer.context(
+            "cannot read the ledger, which only a sparsedb server keeps (`advise --table T \
+             --where CONDITION` works on any endpoint)",
+        )?,
+    };
     let rows = answer.items.iter().map(|item| serde_json::from_str(&plain_json(item)));
     rows.collect::<Result<_, _>>()
         .context("the server's report is from another release of sparsedb")

@@ -116,7 +116,7 @@ fn export_from_amazon_is_priced_without_any_endpoint() {
 #[tokio::test]
 async fn mistakes_are_named() {
     let db = Db::start().await;
-    assert!(against(&db, &["cost", "--table", "Nowhere"]).error().contains("not found"));
+    assert!(against(&db, &["cost", "--table", "Nowhere"]).error().contains("no table Nowhere"));
     assert!(against(&db, &["cost", "--read-price", "NaN"]).error().contains("zero or more"));
     assert!(against(&db, &["advise", "--where", OPEN]).error().contains("--table"));
     db.create_table("Orders", "OrderId").await;
