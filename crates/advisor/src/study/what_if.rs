@@ -68,6 +68,10 @@ pub fn what_if(
             count(sampled)
         )
     })?;
+    if matches == 0 {
+        let note = "No sampled item matches. Names are case-sensitive, and text needs 'quotes'.";
+        proposal.notes.push(note.to_owned());
+    }
     if matches < 100 && passes < 1.0 {
         let note =
             format!("Only {matches} sampled items match, so the estimate is rough: sample more.");

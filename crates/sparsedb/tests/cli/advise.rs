@@ -110,6 +110,7 @@ fn export_from_amazon_is_priced_without_any_endpoint() {
     assert!(
         advise("Status = 'COMPLETED'").ok().starts_with("No proposal: the condition keeps 90%")
     );
+    assert!(advise("status = 'OPEN'").ok().contains("No sampled item matches"));
     assert!(advise("Status =").error().contains("--where"));
 }
 
