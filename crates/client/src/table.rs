@@ -26,9 +26,6 @@ pub struct Table {
     /// Its items. Amazon counts them only every six hours.
     #[serde(skip)]
     pub item_count: u64,
-    /// Its bytes, as old as the count.
-    #[serde(skip)]
-    pub size_bytes: u64,
 }
 
 /// A secondary index.
@@ -64,7 +61,6 @@ impl Table {
             stream_view: None,
             time_to_live: None,
             item_count: 0,
-            size_bytes: 0,
         }
     }
 
@@ -91,7 +87,6 @@ impl Table {
             throughput: throughput(table.provisioned_throughput()),
             stream_view: stream.and_then(|stream| stream.stream_view_type()).map(|v| v.to_string()),
             item_count: table.item_count.unwrap_or(0).unsigned_abs(),
-            size_bytes: table.table_size_bytes.unwrap_or(0).unsigned_abs(),
             ..Self::new(table.table_name().unwrap_or_default(), key(table.key_schema())?)
         })
     }
