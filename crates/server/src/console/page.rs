@@ -8,6 +8,9 @@ use sparsedb_api::ErrorKind;
 
 use crate::response::{self, Response};
 
+/// More than any page takes. A request has room for millions.
+const MOST_FIELDS: usize = 32;
+
 pub type Page = Result<Response, Problem>;
 
 /// The fields of a query string or a form.
@@ -23,7 +26,7 @@ pub struct Problem {
 
 impl Fields {
     pub fn parse(encoded: &[u8]) -> Self {
-        Self(form_urlencoded::parse(encoded).into_owned().collect())
+        Self(form_urlencoded::parse(encoded).into_owned().take(MOST_FIELDS).collect())
     }
 
     /// A field that is there and not blank.

@@ -79,8 +79,9 @@ pub async fn run(api: &Api, fields: &Fields, caller: &Caller) -> Page {
     let started = Instant::now();
     let outcome = execute(api, statement, caller, started + PATIENCE).await;
     let took = started.elapsed();
-    let table = match parse_statement(statement, &[]) {
-        Ok(Statement::Select(select)) => api.engine().table(&select.table).await.ok(),
+    // Only a statement that ran is known to be within the API's limit on length.
+    let table = match outcome.is_ok().then(|| parse_statement(statement, &[])) {
+        Some(Ok(Statement::Select(select))) => api.engine().table(&select.table).await.ok(),
         _ => None,
     };
     let then = fields.get("then").filter(|_| outcome.is_ok());
