@@ -24,7 +24,6 @@ pub async fn read(incoming: &mut Incoming, budget: &Budget) -> Result<Body, Refu
     if incoming.size_hint().lower() > MAX_BODY as u64 {
         return Err(Refusal::TooLarge);
     }
-    budget.admit()?;
     let mut buffer = Buffer::default();
     while let Some(frame) = incoming.frame().await {
         let Ok(piece) = frame.map_err(|_| Refusal::CutShort)?.into_data() else { continue };

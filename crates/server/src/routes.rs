@@ -44,6 +44,8 @@ impl Arrival<'_> {
             return Err(Refusal::Overloaded);
         }
         let body = body::read(&mut self.incoming, budget).await?;
+        // Asked last, or clients could all get in with their headers and send their bodies later.
+        budget.admit()?;
         self.client.stop_waiting();
         Ok(body)
     }

@@ -125,6 +125,27 @@ async fn replies_that_nobody_reads_stop_new_requests_until_their_client_is_gone(
     }
 }
 
+/// Stores an item whose JSON is far larger than the sockets' own buffers.
+async fn put_long_numbers(db: &Db) {
+    db.create_table("Orders", "id").await;
+    let numbers = vec![json!({ "N": "1e125" }); 100_000];
+    let item = json!({ "id": { "S": "1" }, "numbers": { "L": numbers } });
+    db.ok("PutItem", json!({ "TableName": "Orders", "Item": item })).await;
+}
+
+#[tokio::test]
+async fn request_whose_headers_came_before_the_overload_is_still_told_to_retry() {
+    let db = limited(Limits { reply_bytes: 100_000, ..Limits::default() }).await;
+    let mut early = connect_and_send(&db, &head("ListTables", 2)).await;
+    put_long_numbers(&db).await;
+    let scan = json!({ "TableName": "Orders" }).to_string();
+    let mut deaf = connect_and_send(&db, &(head("Scan", scan.len()) + &scan)).await;
+    assert_eq!(status(&mut deaf).await, 200);
+
+    early.write_all(b"{}").await.unwrap();
+    assert_eq!(status(&mut early).await, 503);
+}
+
 #[tokio::test]
 async fn client_that_leaves_midway_stores_nothing_and_holds_no_lock() {
     let db = limited(Limits::default()).await;
