@@ -5,6 +5,7 @@
 
 use std::time::Instant;
 
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
@@ -100,7 +101,9 @@ impl Site {
         };
         let body = request.body(&self.budget).await?;
         let caller = protocol::caller(&request.head.headers, None, read_only);
-        Ok(self.page(&request.head, &body.bytes, &caller).await)
+        let (head, page) = self.page(&request.head, &body.bytes, &caller).await.into_parts();
+        let Ok(page) = page.collect().await;
+        Ok(Response::from_parts(head, Full::new(self.budget.hold(page.to_bytes().into()))))
     }
 
     async fn page(&self, head: &Parts, body: &[u8], caller: &Caller) -> Response {

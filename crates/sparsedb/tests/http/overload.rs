@@ -147,6 +147,18 @@ async fn request_whose_headers_came_before_the_overload_is_still_told_to_retry()
 }
 
 #[tokio::test]
+async fn console_page_that_nobody_reads_counts_as_an_unread_reply() {
+    let db = limited(Limits { reply_bytes: 100_000, ..Limits::default() }).await;
+    put_long_numbers(&db).await;
+    let key = "%7B%22id%22:%7B%22S%22:%221%22%7D%7D";
+    let get =
+        format!("GET /console/item?table=Orders&key={key} HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    let mut deaf = connect_and_send(&db, &get).await;
+    assert_eq!(status(&mut deaf).await, 200);
+    assert_eq!(db.send(Endpoint::post("ListTables"), "{}").await.status, 503);
+}
+
+#[tokio::test]
 async fn client_that_leaves_midway_stores_nothing_and_holds_no_lock() {
     let db = limited(Limits::default()).await;
     db.create_table("Orders", "id").await;
