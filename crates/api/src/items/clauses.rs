@@ -4,13 +4,14 @@
 //! must keep to one way. Nothing after this module knows which it was.
 
 use sparsedb_lang::{
-    Condition, KeyTerms, Path, Placeholders, Projection, Source, Update, UpdateAction, UpdateError,
+    Condition, KeyTerms, Path, Placeholders, Projection, Source, Step, Update, UpdateAction,
+    UpdateError,
 };
 use sparsedb_model::MAX_ITEM_BYTES;
 
 use super::legacy;
 use crate::error::{Error, Result};
-use crate::request::{Decoder, Json};
+use crate::request::{Decoder, Json, check_name_length};
 
 const NAMES: &str = "ExpressionAttributeNames";
 const VALUES: &str = "ExpressionAttributeValues";
@@ -179,7 +180,20 @@ fn within_size(update: Update) -> Result<Update> {
         UpdateAction::Remove | UpdateAction::Delete(_) => 0,
     };
     let fits = update.0.iter().map(bytes).sum::<usize>() <= MAX_ITEM_BYTES;
-    if fits { Ok(update) } else { Err(UpdateError::TooLarge.into()) }
+    if !fits {
+        return Err(UpdateError::TooLarge.into());
+    }
+    update.paths().try_for_each(check_names)?;
+    Ok(update)
+}
+
+/// An update must not make an item that PutItem would refuse, as an import then would.
+fn check_names(path: &Path) -> Result<()> {
+    check_name_length(&path.attribute)?;
+    path.steps.iter().try_for_each(|step| match step {
+        Step::Name(name) => check_name_length(name),
+        Step::Index(_) => Ok(()),
+    })
 }
 
 fn needless(map: &str) -> Error {

@@ -154,12 +154,7 @@ impl Decoder {
     fn entries(&mut self, json: Json, depth: usize) -> Result<Item> {
         let mut item = Item::new();
         for (name, value) in json.members() {
-            if name.len() > MAX_NAME_BYTES {
-                return Err(Error::invalid(format_args!(
-                    "Attribute name is too large, must be less than {} bytes",
-                    MAX_NAME_BYTES + 1
-                )));
-            }
+            check_name_length(name)?;
             self.met_empty_name |= name.is_empty();
             self.spend(name.len())?;
             item.insert(name.to_owned(), self.value(value, depth)?);
@@ -227,6 +222,17 @@ impl Decoder {
         }
         Ok(set)
     }
+}
+
+/// Refuses a name that is too long for an attribute.
+pub(crate) fn check_name_length(name: &str) -> Result<()> {
+    if name.len() > MAX_NAME_BYTES {
+        return Err(Error::invalid(format_args!(
+            "Attribute name is too large, must be less than {} bytes",
+            MAX_NAME_BYTES + 1
+        )));
+    }
+    Ok(())
 }
 
 /// The one type that an attribute value names, and what it holds under that name.

@@ -131,3 +131,22 @@ async fn an_operand_may_be_deeper_than_an_item_but_cannot_be_stored() {
     db.ok("UpdateItem", update("SET a = :v", 31)).await;
     assert_eq!(db.refusal("UpdateItem", update("SET a.m = :v", 31)).await, NESTING);
 }
+
+#[tokio::test]
+async fn an_update_cannot_store_a_name_that_a_put_could_not() {
+    let db = Db::new().await;
+    db.put("a", json!({ "m": { "M": {} } })).await;
+    let updates = |name: String| {
+        let set = |expression: &str| json!({ "UpdateExpression": expression, "ExpressionAttributeNames": { "#n": name }, "ExpressionAttributeValues": { ":v": n(1) } });
+        let legacy = json!({ "AttributeUpdates": { (name.as_str()): { "Value": n(1) } } });
+        [set("SET #n = :v"), set("SET m.#n = :v"), legacy]
+            .map(|update| with(update, json!({ "Key": key("a") })))
+    };
+    for update in updates("x".repeat(65_536)) {
+        let refusal = db.refusal("UpdateItem", update).await;
+        assert!(refusal.contains("Attribute name is too large"), "{refusal}");
+    }
+    for update in updates("x".repeat(65_535)) {
+        db.ok("UpdateItem", update).await;
+    }
+}
