@@ -12,6 +12,7 @@ use sparsedb_model::{Item, ItemRef, Segment, StoredItem, Value};
 
 use crate::Api;
 use crate::error::Result;
+use crate::request::table_name;
 
 /// The items that the advisor sees before it drafts an index.
 const FIRST_ITEMS: usize = 2000;
@@ -62,7 +63,7 @@ impl Api {
     async fn usage(&self, only: Option<&str>) -> Result<(Vec<Arc<Table>>, Ledger, f64)> {
         let engine = self.engine();
         let tables = match only {
-            Some(name) => vec![engine.table(name).await?],
+            Some(name) => vec![engine.table(table_name(name)).await?],
             None => engine.all_tables().await?,
         };
         let ledger = self.whole_ledger().await?;
