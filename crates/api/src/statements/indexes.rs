@@ -20,6 +20,12 @@ pub(super) async fn create(call: &Call<'_>, create: CreateIndex) -> Result<()> {
     let projection = match include {
         Include::All => IndexProjection::All,
         Include::Keys => IndexProjection::KeysOnly,
+        Include::Attributes(names) if names.len() > indexes::MAX_INCLUDED => {
+            return Err(Error::validation(format!(
+                "INCLUDE may list at most {} attributes; list fewer, or use INCLUDE ALL",
+                indexes::MAX_INCLUDED
+            )));
+        }
         Include::Attributes(names) => IndexProjection::Include(names),
     };
     let index =

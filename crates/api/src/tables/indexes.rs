@@ -13,12 +13,14 @@ use crate::request::{INDEX_NAME, Json, Shape};
 
 const MAX_LOCAL: usize = 5;
 const MAX_GLOBAL: usize = 20;
+/// Of one `INCLUDE` projection.
+pub(crate) const MAX_INCLUDED: usize = 20;
 /// Of all of a table's `INCLUDE` projections together.
 const MAX_PROJECTED: usize = 100;
 
 const PROJECTION: Shape = Shape::structure(&[
     ("ProjectionType", Shape::choice(&["ALL", "INCLUDE", "KEYS_ONLY"])),
-    ("NonKeyAttributes", Shape::list(&ATTRIBUTE_NAME.required()).between(1, 20)),
+    ("NonKeyAttributes", Shape::list(&ATTRIBUTE_NAME.required()).between(1, MAX_INCLUDED as i64)),
 ])
 .required();
 

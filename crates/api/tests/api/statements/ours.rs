@@ -125,3 +125,14 @@ async fn a_paused_index_is_stale_until_it_is_resumed() {
         PAUSE INDEX Ranked ON Shop => \"Ranked\" is a local index, which never lags";
     play(&Db::with(options, [shop()]).await, script).await;
 }
+
+#[tokio::test]
+async fn an_index_includes_no_more_attributes_than_create_table_allows() {
+    let db = stocked().await;
+    let create = |count: usize| {
+        let names: Vec<_> = (0..count).map(|nth| format!("a{nth}")).collect();
+        format!("CREATE INDEX Wide ON Shop PARTITION BY (x N) INCLUDE ({})", names.join(", "))
+    };
+    play(&db, &format!("{} => INCLUDE may list at most 20 attributes...", create(21))).await;
+    play(&db, &format!("{} => []", create(20))).await;
+}
