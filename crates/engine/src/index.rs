@@ -182,6 +182,16 @@ impl IndexChange {
         charges.into_iter().flatten()
     }
 
+    /// The memory that the change's entries take.
+    pub(crate) fn bytes(&self) -> usize {
+        let bytes = |entry: &Entry| entry.key.len() + entry.item.view().as_bytes().len();
+        match self {
+            Self::None => 0,
+            Self::Enter(entry) | Self::Leave(entry) => bytes(entry),
+            Self::Replace { old, new } | Self::Move { old, new } => bytes(old) + bytes(new),
+        }
+    }
+
     /// The entry that goes and the entry that comes.
     pub(crate) fn into_entries(self) -> (Option<Entry>, Option<Entry>) {
         match self {

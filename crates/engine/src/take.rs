@@ -65,15 +65,13 @@ impl Take<'_> {
 impl Engine {
     /// Updates the first matching entries, all or none.
     pub async fn take(&self, take: &Take<'_>) -> Result<Taken> {
-        if let Some(path) = take.update.paths().find(|path| take.table.key().has(&path.attribute)) {
-            return Err(Error::KeyUpdated(path.attribute.clone()));
-        }
+        take.table.check_update(take.update)?;
         let partition = take.keys.partition_prefix();
         let _turn = self.locks.lock([(take.index.space(), &partition[..])]).await?;
-        let mut retry = Retry::new();
+        let (mut retry, mut most) = (Retry::new(), take.count);
         loop {
             let (head, mut taken) = self.head(take).await?;
-            let claims = head.iter().map(|item| take.claim(item.view())).collect();
+            let claims = head.iter().take(most).map(|item| take.claim(item.view())).collect();
             match self.run(claims, Mode::Take, None).await {
                 Ok(results) => {
                     taken.written = results.into_iter().flatten().collect::<Result<_>>()?;
@@ -87,6 +85,8 @@ impl Engine {
                 }
                 // An item that moved forward while the head was read can be in it twice.
                 Err(Error::DuplicateKey) => {}
+                // Entries can be far smaller than their items.
+                Err(Error::CommitTooLarge) if most > 1 => most /= 2,
                 Err(cause) => return Err(cause),
             }
             retry.wait().await?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sparsedb_lang::Update;
 use sparsedb_model::{Item, KeyProblem, KeySchema, StoredItem};
 use sparsedb_store::{Check, Space};
 
@@ -121,6 +122,12 @@ impl Table {
             KeyProblem::Missing => Error::KeyMismatch,
             _ => Error::Key(fault),
         })
+    }
+
+    /// Refuses an update of the table's key.
+    pub(crate) fn check_update(&self, update: &Update) -> Result<()> {
+        let on_key = update.paths().find(|path| self.key().has(&path.attribute));
+        on_key.map_or(Ok(()), |path| Err(Error::KeyUpdated(path.attribute.clone())))
     }
 
     pub(crate) fn space(&self) -> Space {

@@ -22,6 +22,10 @@ pub use self::token::Token;
 use crate::retry::Retry;
 use crate::{Engine, Error, Result, Table};
 
+/// The most that the old and new index entries of one commit may take. Small updates of large items
+/// with many indexes would otherwise plan gigabytes.
+const MOST_INDEX_BYTES: usize = 256 << 20;
+
 /// One write of one item.
 #[derive(Clone, Debug)]
 pub struct Write {
@@ -147,8 +151,15 @@ impl Engine {
         found: Vec<Option<Record>>,
         mode: Mode,
     ) -> Result<Vec<Result<Plan<'a>>>> {
-        let plan = |(write, old): (&'a Prepared, _)| write.plan(old, mode);
-        let mut plans: Vec<_> = writes.iter().zip(found).map(plan).collect();
+        let (mut plans, mut bytes) = (Vec::with_capacity(writes.len()), 0);
+        for (write, old) in writes.iter().zip(found) {
+            let plan = write.plan(old, mode);
+            bytes += plan.as_ref().map_or(0, Plan::index_bytes);
+            if bytes > MOST_INDEX_BYTES {
+                return Err(Error::CommitTooLarge);
+            }
+            plans.push(plan);
+        }
         let atomic = matches!(mode, Mode::Transaction | Mode::Take);
         let mut causes = plans.iter().filter_map(|plan| plan.as_ref().err());
         if !atomic && let Some(cause) = causes.find(|e| !matches!(e, Error::ConditionFailed(_))) {

@@ -62,9 +62,7 @@ impl Prepared {
             }
             Action::Update(key, update) => {
                 let encoded = table.encode_key(&key)?;
-                if let Some(path) = update.paths().find(|path| table.key().has(&path.attribute)) {
-                    return Err(Error::KeyUpdated(path.attribute.clone()));
-                }
+                table.check_update(&update)?;
                 (encoded, Change::Update(key, update))
             }
             Action::Delete(key) => (table.encode_key(&key)?, Change::Delete),
@@ -174,6 +172,10 @@ impl Plan<'_> {
             change.charges().map(move |(key, units)| write.charge(Some(index), key, units))
         });
         [write.charge(None, &write.key, units)].into_iter().chain(indexes)
+    }
+
+    pub(super) fn index_bytes(&self) -> usize {
+        self.changes.iter().map(|(_, change)| change.bytes()).sum()
     }
 
     pub(super) fn bill(&self) -> Bill {

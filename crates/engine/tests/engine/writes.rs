@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sparsedb_engine::{
-    Action, Engine, Error, FORMAT_VERSION, Finding, Options, Take, Token, Transacted, Write,
+    Action, Engine, Error, FORMAT_VERSION, Finding, IndexDefinition, Options, TableDefinition,
+    Take, Token, Transacted, Write,
 };
 use sparsedb_lang::{Path, Update, UpdateAction};
 use sparsedb_model::{KeyCondition, StoredItem, Value};
@@ -164,4 +165,18 @@ async fn data_of_a_newer_format_is_refused() {
     tamper(&db, vec![store::Write::Put { space: Space(0), key: b"format".into(), value }]).await;
     let opened = Engine::open(db.store.clone() as Arc<dyn Store>, Options::default()).await;
     assert_eq!(opened.err(), Some(Error::NewerFormat(FORMAT_VERSION + 1)));
+}
+
+#[tokio::test]
+async fn small_updates_that_would_copy_gigabytes_into_indexes_are_refused() {
+    let named = |n: u8| IndexDefinition { name: n.to_string().into(), ..open_index() };
+    let db =
+        Db::new(TableDefinition { indexes: (0..20).map(named).collect(), ..plain_table() }).await;
+    db.fill(40, &[("padding", Value::B(vec![0; 390 << 10]))]).await;
+    let table = db.table().await;
+    let enter =
+        |id| Write::new(&table, Action::Update(item(id, &[]), edit("open", Some("YES".into()))));
+    let refused = db.engine.transact((0..40).map(enter).collect(), None).await;
+    assert_eq!(refused.unwrap_err(), Error::CommitTooLarge);
+    assert!(db.ids(Some("0")).await.is_empty());
 }
