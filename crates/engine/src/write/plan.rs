@@ -133,8 +133,18 @@ impl Prepared {
         old: Option<ItemRef<'_>>,
         new: ItemRef<'_>,
     ) -> Result<Option<Entry>> {
-        index.entry(&self.key, new).or_else(|fault| {
+        index.entry(&self.key, new).or_else(|mut fault| {
             let updated = !matches!(self.change, Change::Put(_));
+            // An inherited fault in one attribute must not hide a new one in the next.
+            for attribute in index.key().attributes() {
+                let value = new.get(&attribute.name);
+                let changed =
+                    value.filter(|_| value != old.and_then(|old| old.get(&attribute.name)));
+                if let Some(Err(fresh)) = changed.map(|value| attribute.check(value)) {
+                    fault = fresh;
+                    break;
+                }
+            }
             let name = &fault.attribute.name;
             let inherited = old.is_some_and(|old| {
                 old.get(name) == new.get(name) && index.entry(&self.key, old).is_err()

@@ -8,11 +8,11 @@ use sparsedb_engine::{
     Take, Token, Transacted, Write,
 };
 use sparsedb_lang::{Path, Update, UpdateAction};
-use sparsedb_model::{KeyCondition, StoredItem, Value};
+use sparsedb_model::{KeyCondition, KeyType, StoredItem, Value};
 use sparsedb_store::testing::Fault;
 use sparsedb_store::{self as store, Commit, Outcome, Space, Store, Tally};
 
-use crate::support::{Db, edit, id_of, indexed_table, item, open, open_index, plain_table};
+use crate::support::{Db, edit, id_of, indexed_table, item, open, open_index, plain_table, schema};
 
 fn increment() -> Action {
     Action::Update(item(1, &[]), Update(vec![(Path::new("n"), UpdateAction::Add(1.into()))]))
@@ -179,4 +179,15 @@ async fn small_updates_that_would_copy_gigabytes_into_indexes_are_refused() {
     let refused = db.engine.transact((0..40).map(enter).collect(), None).await;
     assert_eq!(refused.unwrap_err(), Error::CommitTooLarge);
     assert!(db.ids(Some("0")).await.is_empty());
+}
+
+#[tokio::test]
+async fn an_old_invalid_index_key_does_not_hide_a_new_one() {
+    let db = Db::new(plain_table()).await;
+    db.put(1, &[("open", "".into())]).await;
+    let key = schema(&[("open", KeyType::S)], &[("at", KeyType::N)]);
+    db.alter(|table| table.indexes.push(IndexDefinition::global("Open", key.clone()))).await;
+    let set = async |value| db.write(Action::Update(item(1, &[]), edit("at", Some(value)))).await;
+    set(5.into()).await.unwrap();
+    assert!(matches!(set("five".into()).await, Err(Error::IndexKey { .. })));
 }
