@@ -3,13 +3,13 @@
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
-use comfy_table::{CellAlignment, Table};
+use comfy_table::Table;
 use sparsedb_advisor::format::{bytes, count, dollars, percent, period};
 use sparsedb_advisor::{Cost, Prices, Subject};
 
 use super::endpoint::EndpointArgs;
 use super::pricing::{PriceArgs, show};
-use super::terminal::{self, printable};
+use super::terminal::{figures, printable};
 
 const MOST_PATTERNS: usize = 20;
 
@@ -122,16 +122,6 @@ fn patterns(rows: &[Cost]) -> Table {
             dollars(row.dollars_a_month),
         ]);
     }
-    table
-}
-
-/// A table whose columns after the first hold figures.
-fn figures<const N: usize>(headings: [&str; N]) -> Table {
-    let mut table = terminal::table(headings);
-    table
-        .column_iter_mut()
-        .skip(1)
-        .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     table
 }
 

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use comfy_table::{CellAlignment, Table};
 use serde::Serialize;
 use sparsedb_advisor::format::{bytes, count, dollars};
 
 use super::measure::RUNS;
-use crate::commands::terminal::table;
+use crate::commands::terminal::figures;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -64,7 +63,11 @@ impl fmt::Display for Report {
             row("Dollars", dollars, scan.dollars, index.dollars, ratios.dollars),
             row("Time", milliseconds, scan.seconds, index.seconds, ratios.time),
         ];
-        writeln!(out, "{}", figures(["", "Filtered Scan", "Sparse index", "Ratio"], rows))?;
+        writeln!(
+            out,
+            "{}",
+            figures(["", "Filtered Scan", "Sparse index", "Ratio"]).add_rows(rows)
+        )?;
 
         writeln!(out, "\nKeeping an index on IsOpen, against one on every order's Status:")?;
         let both = |name, show: fn(f64) -> String, full: f64, sparse: f64| {
@@ -75,23 +78,13 @@ impl fmt::Display for Report {
             both("Size", bytes, full.bytes as f64, sparse.bytes as f64),
             both("Write units to load", count, full.write_units, sparse.write_units),
         ];
-        writeln!(out, "{}", figures(["", "Full index", "Sparse index", "Ratio"], rows))?;
+        writeln!(out, "{}", figures(["", "Full index", "Sparse index", "Ratio"]).add_rows(rows))?;
         writeln!(
             out,
             "\nDollars are DynamoDB's on-demand list price in us-east-1, for eventually consistent \
              reads.\nTimes are the median of {RUNS} runs in this process, without HTTP."
         )
     }
-}
-
-fn figures(headings: [&str; 4], rows: impl IntoIterator<Item = [String; 4]>) -> Table {
-    let mut table = table(headings);
-    table.add_rows(rows);
-    table
-        .column_iter_mut()
-        .skip(1)
-        .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    table
 }
 
 fn row(
