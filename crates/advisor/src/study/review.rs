@@ -91,7 +91,9 @@ impl Study<'_> {
         let (side, peak, limit) =
             sides.into_iter().max_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)))?;
         let load = peak * share / limit;
-        if load < NEAR {
+        // A key that already has a shard, or all four of its attributes, cannot take another.
+        let key = &index.design.key;
+        if load < NEAR || key.has(SHARD_ATTRIBUTE) || key.partition.len() == 4 {
             return None;
         }
         let shards = (load / SHARD_LOAD).ceil() as u64;
