@@ -22,7 +22,7 @@ use crate::request::{Decoder, Json, table_name};
 /// The most billed bytes of items in one reply.
 const MAX_REPLY_BYTES: usize = 16_000_000;
 /// JSON can be many times those, as when `1e125` is written out, so it has a bound of its own.
-const MAX_REPLY_JSON: usize = 128 << 20;
+pub(crate) const MAX_REPLY_JSON: usize = 128 << 20;
 
 /// What BatchGetItem asks of one table.
 struct TableGets<'a> {
@@ -133,6 +133,7 @@ pub(super) async fn write(call: &Call<'_>) -> Result<Answer> {
             origins.push((given, json, table.clone()));
         }
     }
+    collections.measure(call).await?;
     let results = call.engine().write_batch(writes).await.map_err(|cause| match cause {
         Cause::ItemKey(fault) => Cause::Key(fault),
         cause => cause,
@@ -147,7 +148,6 @@ pub(super) async fn write(call: &Call<'_>) -> Result<Answer> {
             None => unprocessed.push((given, json)),
         }
     }
-    collections.measure(call).await?;
     Ok(Answer::object(|out| {
         out.member("UnprocessedItems").object(|out| {
             for table in unprocessed.chunk_by(|a, b| a.0 == b.0) {

@@ -13,6 +13,7 @@ pub(crate) mod shapes;
 mod single;
 pub(crate) mod transact;
 
+pub(crate) use self::batch::MAX_REPLY_JSON;
 pub(crate) use self::returns::returns_item_on_failure;
 use crate::dispatch::Access::{Read, Write};
 use crate::dispatch::Operation;

@@ -91,7 +91,8 @@ impl<'a> Collections<'a> {
         }
     }
 
-    /// Measures the collections, once the writes are done.
+    /// Measures the collections. It comes before the writes, so that its failure cannot make a
+    /// committed write look failed.
     pub(super) async fn measure(&mut self, call: &Call<'_>) -> Result<()> {
         for Collection { table, key, gigabytes, .. } in &mut self.touched {
             *gigabytes = call.engine().collection_gigabytes(table, key.view()).await?;

@@ -74,6 +74,7 @@ async fn write(call: &Call<'_>, action: Action, condition: Option<Condition>) ->
     let write = Write { table: table.clone(), action, condition };
     let mut collections = Collections::of(request);
     collections.add(name, &write);
+    collections.measure(call).await?;
 
     let outcome =
         if is_legacy { legacy_update(call, write).await } else { call.engine().write(write).await };
@@ -84,7 +85,6 @@ async fn write(call: &Call<'_>, action: Action, condition: Option<Condition>) ->
         cause => write_failure(cause, returns_item_on_failure(request)),
     })?;
     call.billed_write(&table, &written);
-    collections.measure(call).await?;
     Ok(Answer::object(|out| {
         returned.iter().for_each(|returned| returned.write(out, &written));
         CapacityForm::of(request).write(out, name, &written.bill);

@@ -45,10 +45,10 @@ pub(super) async fn write(call: &Call<'_>) -> Result<Answer> {
         collections.add(given_table(member), &write);
         writes.push(write);
     }
+    collections.measure(call).await?;
     let given: Vec<_> = members.iter().map(|member| given_table(*member)).collect();
     let word = |nth: usize, cause| write_failure(cause, returns_item_on_failure(members[nth]));
     let (bills, units) = write_all(call, writes, &given, "TransactItems", word).await?;
-    collections.measure(call).await?;
     Ok(Answer::object(|out| {
         CapacityForm::of(request).for_transaction(units).write_all(out, &bills);
         collections.write_all(out);

@@ -102,7 +102,9 @@ impl Ran {
     fn write(&self, out: &mut Writer) {
         out.member("TableName").text(self.table.name());
         match (&self.outcome, &self.lookup) {
-            (Ok((item, _)), Some(lookup)) => lookup.write(out, item.as_ref()),
+            (Ok((item, _)), Some(lookup)) => {
+                lookup.write(out, item.as_ref()).unwrap_or_else(|error| write_error(out, &error));
+            }
             (Ok((row, _)), None) => row.iter().for_each(|row| out.member("Item").item(row.view())),
             (Err(error), _) => write_error(out, error),
         }

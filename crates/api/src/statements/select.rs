@@ -10,7 +10,7 @@ use sparsedb_model::{Bill, Item, ItemRef, Scope, Segment, SortRange, StoredItem,
 
 use super::CONSISTENT_READ;
 use super::cursor::Cursor;
-use super::source::{self, write_row};
+use super::source::{self, check_room, write_row};
 use crate::answer::{Answer, Writer};
 use crate::call::Call;
 use crate::capacity::CapacityForm;
@@ -68,8 +68,13 @@ async fn fill(
     let (mut bill, mut bytes) = (Bill::default(), 0);
     for (nth, span) in spans.iter().enumerate().skip(cursor.range.into()).take(PAGE_RANGES) {
         (read.span, read.start_after) = (span.clone(), cursor.after.take());
-        let mut sink = |item: ItemRef<'_>| write_row(out, item, columns);
+        let mut sink = |item: ItemRef<'_>| {
+            if check_room(out).is_ok() {
+                write_row(out, item, columns);
+            }
+        };
         let page = call.engine().read(&read, &mut sink).await?;
+        check_room(out)?;
         // Learning that the last page had in fact finished its range is free, if another follows.
         if page.scanned > 0 || read.start_after.is_none() || nth + 1 == spans.len() {
             let returns = match columns {

@@ -9,6 +9,7 @@ use sparsedb_model::{Item, ItemRef, KeyFault, KeyProblem, StoredItem};
 use crate::answer::Writer;
 use crate::call::Call;
 use crate::error::{Error, Result};
+use crate::items::MAX_REPLY_JSON;
 
 /// The index that a `SELECT` names, if it names one.
 pub(super) fn index<'t>(select: &Select, table: &'t Table) -> Result<Option<&'t Index>> {
@@ -24,6 +25,15 @@ pub(super) fn index<'t>(select: &Select, table: &'t Table) -> Result<Option<&'t 
         ));
     }
     Ok(Some(index))
+}
+
+/// Refuses another row once a reply is too long. Columns inside one another repeat their values,
+/// so the size of what was read does not bound it.
+pub(super) fn check_room(out: &Writer) -> Result<()> {
+    if out.len() <= MAX_REPLY_JSON {
+        return Ok(());
+    }
+    Err(Error::validation("The reply would be over 128 MB; select fewer columns or fewer items"))
 }
 
 pub(super) fn write_row(out: &mut Writer, item: ItemRef<'_>, columns: &Columns) {
@@ -68,9 +78,11 @@ impl Lookup {
     }
 
     /// Writes the member `Item`, if the item was found.
-    pub(super) fn write(&self, out: &mut Writer, item: Option<&StoredItem>) {
+    pub(super) fn write(&self, out: &mut Writer, item: Option<&StoredItem>) -> Result<()> {
         if let Some(item) = item {
+            check_room(out)?;
             write_row(out.member("Item"), item.view(), &self.columns);
         }
+        Ok(())
     }
 }

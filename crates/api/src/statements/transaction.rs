@@ -74,12 +74,16 @@ async fn get(call: &Call<'_>, lookups: &[Lookup]) -> Result<Answer> {
     let gets: Vec<_> = lookups.iter().map(|lookup| lookup.get(true)).collect();
     let names: Vec<_> = lookups.iter().map(|lookup| lookup.table.name()).collect();
     let (all, bills) = transact::read_all(call, &gets, &names).await?;
-    Ok(Answer::object(|out| {
+    let mut written = Ok(());
+    let answer = Answer::object(|out| {
         out.member("Responses").list(lookups.iter().zip(&all), |out, (lookup, got)| {
-            out.object(|out| lookup.write(out, got.item.as_ref()));
+            out.object(|out| {
+                lookup.write(out, got.item.as_ref()).unwrap_or_else(|error| written = Err(error));
+            });
         });
         CapacityForm::of(call.request).for_transaction(Units::Read).write_all(out, &bills);
-    }))
+    });
+    written.map(|()| answer)
 }
 
 async fn write(call: &Call<'_>, planned: Vec<Planned>) -> Result<Answer> {

@@ -11,12 +11,14 @@ use sparsedb_advisor::format::{count, dollars};
 use sparsedb_api::{Api, Caller};
 use sparsedb_engine::{Engine, Table};
 use sparsedb_lang::{Quoted, Statement, parse_statement};
-use sparsedb_model::Item;
+use sparsedb_model::{Item, item_size};
 
 use super::grid::Grid;
 use super::page::{Fields, Page, render, statement_link};
 
 const MOST_ROWS: usize = 100;
+/// Rows are kept as trees, which are many times their billed size, so that is bounded too.
+const MOST_ROW_BYTES: usize = 1 << 20;
 /// A SELECT is followed from page to page for this long, so that its whole cost is shown.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -113,8 +115,10 @@ async fn execute(
         run.read_units += reply.read_units;
         run.write_units += reply.write_units;
         run.returned += answer.items.len();
-        let room = MOST_ROWS - run.first_items.len();
-        run.first_items.extend(answer.items.into_iter().take(room));
+        if run.first_items.iter().map(item_size).sum::<usize>() < MOST_ROW_BYTES {
+            let room = MOST_ROWS - run.first_items.len();
+            run.first_items.extend(answer.items.into_iter().take(room));
+        }
         run.unfinished = answer.next_token.is_some();
         if !run.unfinished || Instant::now() > deadline {
             return Ok(run);

@@ -188,3 +188,22 @@ async fn parameters_are_checked_before_the_table_is_looked_for() {
     let base = json!({ "Statement": "SELECT * FROM Gone WHERE pk = ?" });
     Db::new().await.refuses("ExecuteStatement", base, "", &cases).await;
 }
+
+#[tokio::test]
+async fn columns_that_repeat_a_value_cannot_make_a_reply_without_bound() {
+    let db = Db::new().await;
+    // Each control character is six in JSON.
+    let mut value = json!({ "S": "\u{1}".repeat(390_000) });
+    let mut columns = vec!["m0".to_owned()];
+    for depth in (1..30).rev() {
+        value = json!({ "M": { format!("m{depth}"): value } });
+        columns.push(format!("{}.m{}", columns[columns.len() - 1], 30 - depth));
+    }
+    for key in ["a", "b", "c"] {
+        let item = json!({ "pk": { "S": "p" }, "sk": { "S": key }, "m0": value });
+        db.call("PutItem", json!({ "TableName": "Shop", "Item": item })).await.unwrap();
+    }
+    let select = format!("SELECT {} FROM Shop", columns.join(", "));
+    let refusal = super::sql(&db, &select, json!({})).await.err().unwrap();
+    assert!(refusal.message.contains("over 128 MB"), "{}", refusal.message);
+}
