@@ -7,7 +7,6 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
-use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::load::{self, Measured, Request, Work, append};
@@ -120,11 +119,10 @@ pub fn batch(request: &mut Request, orders: impl Iterator<Item = (u64, bool)>) {
     request.body.push_str("]}}");
 }
 
-/// Work that never runs out, with a seeded source of keys.
-pub fn endless(mut next: impl FnMut(&mut Request, &mut Rng) + 'static) -> Work {
-    let mut rng = Rng::with_seed(6);
+/// Work that never runs out. Its keys are not seeded, so no run replays what another has cached.
+pub fn endless(mut next: impl FnMut(&mut Request) + 'static) -> Work {
     Box::new(move |request| {
-        next(request, &mut rng);
+        next(request);
         true
     })
 }
@@ -146,8 +144,8 @@ fn put(request: &mut Request, id: u64, open: bool) {
 }
 
 pub fn get(items: u64) -> Work {
-    endless(move |request, rng| {
-        let id = rng.u64(..items);
+    endless(move |request| {
+        let id = fastrand::u64(..items);
         keyed(request, "GetItem", id, "");
         request.expected.clear();
         append(&mut request.expected, Id(id));
@@ -164,7 +162,7 @@ pub fn query(limit: u32) -> Work {
         "Limit": limit,
     });
     let (body, expected) = (body.to_string(), format!(r#""Count":{limit},"#));
-    endless(move |request, _| request.set("Query", &body, &expected))
+    endless(move |request| request.set("Query", &body, &expected))
 }
 
 pub fn scan_request() -> Value {
@@ -178,14 +176,14 @@ pub fn scan_request() -> Value {
 /// The first page of 1 MB, which must hold an open order.
 pub fn scan() -> Work {
     let body = scan_request().to_string();
-    endless(move |request, _| request.set("Scan", &body, r#""IsOpen":{"S":"YES"}"#))
+    endless(move |request| request.set("Scan", &body, r#""IsOpen":{"S":"YES"}"#))
 }
 
 /// Opens a closed order or closes an open one, so that each request changes the index.
 pub fn toggle(items: u64, open: fn(u64) -> bool) -> Work {
     let mut is_open: Vec<bool> = (0..items).map(open).collect();
-    endless(move |request, rng| {
-        let id = rng.usize(..is_open.len());
+    endless(move |request| {
+        let id = fastrand::usize(..is_open.len());
         keyed(request, "UpdateItem", id as u64, if is_open[id] { CLOSE } else { OPEN });
         is_open[id] ^= true;
     })
@@ -193,13 +191,13 @@ pub fn toggle(items: u64, open: fn(u64) -> bool) -> Work {
 
 /// Replaces random orders with closed ones that have another total.
 pub fn overwrite(ids: Range<u64>) -> Work {
-    endless(move |request, rng| put(request, rng.u64(ids.clone()), false))
+    endless(move |request| put(request, fastrand::u64(ids.clone()), false))
 }
 
 pub fn put_new() -> Work {
-    endless(|request, _| put(request, fastrand::u64(NEW_IDS), true))
+    endless(|request| put(request, fastrand::u64(NEW_IDS), true))
 }
 
 pub fn batch_new() -> Work {
-    endless(|request, _| batch(request, (0..BATCH).map(|_| (fastrand::u64(NEW_IDS), true))))
+    endless(|request| batch(request, (0..BATCH).map(|_| (fastrand::u64(NEW_IDS), true))))
 }

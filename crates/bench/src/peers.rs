@@ -77,7 +77,7 @@ pub async fn in_memory(both: &[Program; 2], time: Duration) -> Result<()> {
 fn create_and_delete() -> Work {
     let create = orders::table("Scratch", &["IsOpen"]).to_string();
     let mut exists = false;
-    orders::endless(move |request, _| {
+    orders::endless(move |request| {
         match exists {
             false => request.set("CreateTable", &create, "Scratch"),
             true => request.set("DeleteTable", r#"{"TableName":"Scratch"}"#, "Scratch"),
@@ -107,7 +107,7 @@ pub async fn reference(nginx: &Program, time: Duration) -> Result<()> {
     let server = Server::start(nginx, Storage::Memory).await?;
     heading(&["Reference", "Rate", "p50, p99, CPU"]);
     for connections in [64, 1] {
-        let fixed = orders::endless(|request, _| orders::keyed(request, "GetItem", 0, ""));
+        let fixed = orders::endless(|request| orders::keyed(request, "GetItem", 0, ""));
         let measured = load::timed(&server, connections, time, fixed).await?;
         println!("| nginx, fixed reply, {connections} at a time | {} |", cells(&measured));
     }
