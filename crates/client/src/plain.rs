@@ -4,8 +4,10 @@
 //! array and bytes as base64, and they are read back as a list and as text.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use sparsedb_model::{Item, MAX_DEPTH, Number, Value};
 
@@ -49,6 +51,38 @@ fn join(parts: impl Iterator<Item = String>) -> String {
 /// An object whose values are still text, which is what keeps a number from becoming a float.
 pub(crate) type Members<'a> = BTreeMap<String, &'a RawValue>;
 
+/// Reads an object, and refuses a name given twice, since one of its values would be lost.
+pub(crate) fn parse_members(json: &str) -> Result<Members<'_>, String> {
+    parse(json).map(|Distinct(members)| members)
+}
+
+#[derive(Default)]
+struct Distinct<'a>(Members<'a>);
+
+impl<'de> Deserialize<'de> for Distinct<'de> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Distinct<'de> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = object.next_entry::<String, _>()? {
+            if self.0.contains_key(&name) {
+                return Err(de::Error::custom(format!("{} is given twice", excerpt(&name))));
+            }
+            self.0.insert(name, value);
+        }
+        Ok(self)
+    }
+}
+
 /// Reads an attribute's value, or says what is wrong with it.
 pub(crate) fn parse_plain(json: &RawValue) -> Result<Value, String> {
     parse_nested(json.get(), MAX_DEPTH)
@@ -67,7 +101,7 @@ fn parse_nested(json: &str, levels: usize) -> Result<Value, String> {
             Value::L(parse::<Vec<_>>(json)?.into_iter().map(inner).collect::<Result<_, _>>()?)
         }
         Some(b'{') => {
-            let members = parse::<Members>(json)?.into_iter();
+            let members = parse_members(json)?.into_iter();
             let members = members.map(|(name, raw)| Ok((name, inner(raw)?)));
             Value::M(members.collect::<Result<_, String>>()?)
         }
@@ -76,7 +110,7 @@ fn parse_nested(json: &str, levels: usize) -> Result<Value, String> {
 }
 
 /// Parses a piece of a file.
-pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
     serde_json::from_str(json).map_err(|error| {
         let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
         match line.get(error.column().saturating_sub(1)..).filter(|_| error.is_syntax()) {

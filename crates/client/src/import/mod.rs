@@ -147,6 +147,10 @@ async fn check_all(source: &Arc<Source>, tell: &mut impl FnMut(ImportEvent)) -> 
             "An index key cannot be null; left out: {nulls} such values"
         )));
     }
+    if source.is_unfinished() {
+        let note = "The file's last page names a next one, so it may hold only part of its table";
+        tell(ImportEvent::Note(note.to_owned()));
+    }
     Ok((good, bad))
 }
 

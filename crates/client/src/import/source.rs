@@ -2,6 +2,7 @@
 //! key finds a CSV file's header, and the file's values give a new table's key its types.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use encoding_rs::Encoding;
 use sparsedb_model::{KeyAttribute, KeySchema, KeyType};
@@ -21,6 +22,7 @@ pub(super) struct Source {
     files: Vec<DataFile>,
     /// Set if the one file is CSV.
     sheet: Option<Sheet>,
+    unfinished: AtomicBool,
 }
 
 impl Source {
@@ -56,11 +58,16 @@ impl Source {
             Some(table) => table,
             None => Table::new(&import.table, new_key(&key, &files, sheet.as_ref())?),
         };
-        Ok(Self { table, files, sheet })
+        Ok(Self { table, files, sheet, unfinished: AtomicBool::default() })
     }
 
     pub fn notes(&self) -> Vec<String> {
         self.sheet.iter().flat_map(Sheet::notes).collect()
+    }
+
+    /// Whether a reading has found that the file is only the first pages of a scan.
+    pub fn is_unfinished(&self) -> bool {
+        self.unfinished.load(Relaxed)
     }
 
     /// Reads and checks the records on a thread of their own.
@@ -81,7 +88,10 @@ impl Source {
             let mut sink = |line, record| hand_on(checker.check(number, line, record)?);
             match &self.sheet {
                 Some(sheet) => sheet.read(&mut sink)?,
-                None => read_json(file, Some(&self.table.key.partition[0].name), &mut sink)?,
+                None => {
+                    let key = &self.table.key.partition[0].name;
+                    self.unfinished.fetch_or(read_json(file, Some(key), &mut sink)?, Relaxed);
+                }
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ use sparsedb_model::Value;
 
 use super::{DataFile, MAX_RECORD_BYTES, NOT_UTF8, Record, Sink, TOO_LONG, line_ends};
 use crate::error::refuse;
-use crate::plain::{Members, parse, parse_plain, without_position};
+use crate::plain::{Members, parse, parse_members, parse_plain, without_position};
 use crate::{Error, Result};
 
 /// All that a page of a Scan or a Query may have. An item with a list called `Items` has more.
@@ -30,24 +30,28 @@ enum PageField {
 }
 
 /// Reads a JSON file. `key` is the name of the table's partition key, if that is known.
-pub(crate) fn read_json(file: &DataFile, key: Option<&str>, sink: &mut Sink) -> Result<()> {
+///
+/// Returns whether the file ends with a page that says that more were to come.
+pub(crate) fn read_json(file: &DataFile, key: Option<&str>, sink: &mut Sink) -> Result<bool> {
     let (position, mut count) = (Position::default(), 0);
     let mut sink = |line, json: Result<&str, &str>| {
         count += 1;
         sink(line, json.map_err(str::to_owned).and_then(|json| parse_item(json, key)))
     };
+    let mut walk = Walk { position: &position, sink: &mut sink, stopped: None, unfinished: false };
     if file.first_byte()? == Some(b'[') || starts_with_page(file)? {
-        Walk { position: &position, sink: &mut sink, stopped: None }.containers(file)?;
+        walk.containers(file)?;
     } else if starts_with_whole_line(file)? {
-        read_lines(file, &mut sink)?;
+        read_lines(file, walk.sink)?;
     } else {
-        Walk { position: &position, sink: &mut sink, stopped: None }.objects(file)?;
+        walk.objects(file)?;
     }
+    let unfinished = walk.unfinished;
     match file.promised {
         Some(promised) if promised != count => {
             refuse!("{} has {count} items, but the export's manifest says {promised}", file.name)
         }
-        _ => Ok(()),
+        _ => Ok(unfinished),
     }
 }
 
@@ -57,13 +61,13 @@ pub(crate) fn parse_item(json: &str, key: Option<&str>) -> Record {
     if !json.starts_with('{') {
         return Err("expected a JSON object, one for each item".to_owned());
     }
-    let mut members: Members = parse(json)?;
+    let mut members = parse_members(json)?;
     let object = |members: &Members<'_>, name: &str| {
         members.get(name).is_some_and(|value| value.get().starts_with('{'))
     };
     let wrapped = members.len() == 1 && object(&members, "Item") && key != Some("Item");
     if wrapped {
-        members = parse(members["Item"].get())?;
+        members = parse_members(members["Item"].get())?;
     }
     let typed = match key {
         Some(key) if members.contains_key(key) => object(&members, key),
@@ -150,10 +154,12 @@ struct Walk<'a, 'b> {
     sink: &'a mut TextSink<'b>,
     /// The sink's error, which cannot travel through the parser.
     stopped: Option<Error>,
+    /// Whether the last page named a next one.
+    unfinished: bool,
 }
 
 impl Walk<'_, '_> {
-    fn objects(mut self, file: &DataFile) -> Result<()> {
+    fn objects(&mut self, file: &DataFile) -> Result<()> {
         let json = Deserializer::from_reader(Counted(file.open()?, self.position));
         for record in json.into_iter::<Box<RawValue>>() {
             self.record(&record.map_err(|error| self.fault(file, &error))?)?;
@@ -161,10 +167,10 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    fn containers(mut self, file: &DataFile) -> Result<()> {
+    fn containers(&mut self, file: &DataFile) -> Result<()> {
         let mut json = Deserializer::from_reader(Counted(file.open()?, self.position));
         while json.end().is_err() {
-            if let Err(error) = (&mut self).deserialize(&mut json) {
+            if let Err(error) = (&mut *self).deserialize(&mut json) {
                 return Err(self.stopped.take().unwrap_or_else(|| self.fault(file, &error)));
             }
         }
@@ -211,9 +217,13 @@ impl<'de> Visitor<'de> for &mut Walk<'_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut page: A) -> Result<(), A::Error> {
+        self.unfinished = false;
         while let Some(field) = page.next_key::<PageField>()? {
             match field {
                 PageField::Items => page.next_value_seed(&mut *self)?,
+                PageField::LastEvaluatedKey | PageField::NextToken => {
+                    self.unfinished |= page.next_value::<Option<IgnoredAny>>()?.is_some();
+                }
                 _ => _ = page.next_value::<IgnoredAny>()?,
             }
         }

@@ -103,6 +103,18 @@ async fn an_order_with_a_list_of_items_is_not_taken_for_a_scan() {
 }
 
 #[tokio::test]
+async fn a_scan_that_stopped_before_its_last_page_gets_a_note() {
+    let db = Db::start().await;
+    create_orders(&db).await;
+    let first = json!({ "Items": [orders()[0]], "NextToken": "more" });
+    let last = json!({ "Items": [orders()[1]], "LastEvaluatedKey": null });
+    let noted = |text: String| import(&db, "scan.json", text, &[]).stderr.contains("only part");
+    assert!(noted(first.to_string()));
+    assert!(!noted(format!("{first}{last}")));
+    assert_eq!(items(&db, "Orders").await, orders());
+}
+
+#[tokio::test]
 async fn key_creates_the_table_and_columns_take_the_types_given() {
     let db = Db::start().await;
     let text = b"Shop,No,Tags,Raw,Code\nCaf\xe9,1,\"[1,{\"\"a\"\":null}]\",AAE=,12\n";
@@ -142,6 +154,8 @@ async fn a_bad_record_is_named_by_file_line_and_cause_and_nothing_is_written() {
         (b"Id,Total\n1,2".to_vec(), "bad:1: no header row names the key, OrderId"),
         (b"OrderId,a,a\n1,2,3".to_vec(), "bad:1: two columns are called a"),
         (lines(r#"{"OrderId": "o2",}"#), "bad:3: trailing comma"),
+        (lines(r#"{"OrderId": "o2", "n": 1, "n": 2}"#), "bad:3: \"n\" is given twice"),
+        (lines(r#"{"OrderId": "o2", "m": {"n": 1, "n": 2}}"#), "m: \"n\" is given twice"),
         (lines(r#"{"OrderId": 2}"#), "bad:3: the key attribute OrderId has the type N, not S"),
         (lines(r#"{"orderid": "o2"}"#), "bad:3: the key attribute OrderId is missing; \"orderid\""),
         (lines(r#"{"OrderId": "o2", "IsOpen": ""}"#), "bad:3: for the index Open"),
