@@ -233,11 +233,20 @@ fn hcl_string(text: &str) -> String {
     json!(text).to_string().replace("${", "$${").replace("%{", "%%{")
 }
 
-/// One argument of a POSIX shell command.
+/// One argument of a POSIX shell command, on one line.
 fn shell_word(text: &str) -> String {
     let plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.=".contains(letter);
     if text.chars().all(plain) {
         text.to_owned()
+    } else if text.contains(char::is_control) {
+        let escaped = text.chars().map(|letter| match letter {
+            '\'' | '\\' => format!("\\{letter}"),
+            _ if letter.is_control() => {
+                letter.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect()
+            }
+            _ => letter.to_string(),
+        });
+        format!("$'{}'", escaped.collect::<String>())
     } else if text.contains('\'') && !text.contains(['"', '$', '`', '\\', '!']) {
         format!("\"{text}\"")
     } else {
@@ -253,6 +262,7 @@ mod tests {
     fn stored_text_stays_text_in_commands_and_terraform() {
         assert_eq!(shell_word("Status = 'OPEN'"), r#""Status = 'OPEN'""#);
         assert_eq!(shell_word("a = '$(reboot)'"), r"'a = '\''$(reboot)'\'''");
+        assert_eq!(shell_word("a = 'x\n1\\'"), r"$'a = \'x\0121\\\''");
         assert_eq!(hcl_string("${file(\"x\")}"), r#""$${file(\"x\")}""#);
     }
 }

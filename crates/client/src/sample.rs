@@ -21,6 +21,9 @@ pub struct Sample {
     pub items: Vec<Item>,
     /// How many items the table has.
     pub total_items: u64,
+    /// Whether more items were read than the endpoint says that the table has, so that
+    /// `total_items` is only a lower bound.
+    pub undercounted: bool,
     /// The table's definition, which an export made by Amazon lacks.
     pub table: Option<Table>,
 }
@@ -84,11 +87,13 @@ impl Endpoint {
             items.extend(page.items);
             if items.len() > limit {
                 let total_items = described.item_count.max(items.len() as u64);
+                let undercounted = total_items > described.item_count;
                 items.truncate(limit);
-                return Ok(Sample { items, total_items, table: Some(described) });
+                return Ok(Sample { items, total_items, undercounted, table: Some(described) });
             }
         }
-        Ok(Sample { total_items: items.len() as u64, items, table: Some(described) })
+        let total_items = items.len() as u64;
+        Ok(Sample { items, total_items, undercounted: false, table: Some(described) })
     }
 }
 

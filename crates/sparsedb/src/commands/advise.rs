@@ -129,9 +129,16 @@ async fn price_condition(
             table.key.partition[0].name
         )
     });
+    let stale = sample.undercounted.then(|| {
+        "The table's ItemCount is out of date, so its size and the saving may be far above these \
+         figures. Raise --sample, or ask again in six hours."
+            .to_owned()
+    });
     let items: Vec<_> = sample.items.iter().map(StoredItem::new).collect();
     let mut found = what_if(&table, &items, &question, &args.prices.prices());
-    found.iter_mut().for_each(|proposal| proposal.notes.extend(guess.clone()));
+    if let Ok(proposal) = &mut found {
+        proposal.notes.extend(guess.into_iter().chain(stale));
+    }
     Ok(found)
 }
 

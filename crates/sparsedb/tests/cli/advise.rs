@@ -3,10 +3,12 @@
 use std::io::Write;
 
 use flate2::write::GzEncoder;
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 
+use crate::meddler::meddler;
 use crate::support::costs::typed;
-use crate::support::{Db, Ran, run};
+use crate::support::{Db, Endpoint, Ran, run};
 
 const OPEN: &str = "Status = 'OPEN'";
 
@@ -22,7 +24,7 @@ async fn orders() -> Db {
     db
 }
 
-fn against(db: &Db, args: &[&str]) -> Ran {
+fn against(db: &Endpoint, args: &[&str]) -> Ran {
     run(&[args, &["--endpoint-url", db.url()]].concat())
 }
 
@@ -79,6 +81,24 @@ async fn index_is_priced_from_a_sample_before_it_exists() {
 
     let again = array(against(&db, &[&ask[..], &["--sample", "500"]].concat())).remove(0);
     assert_eq!((&again["kind"], &again["sampled_items"]), (&json!("use_index"), &json!(500)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_item_count_below_what_was_read_is_called_out_of_date() {
+    let db = orders().await;
+    let stale = meddler(&db, |server: Endpoint, operation: String, request| {
+        async move {
+            (operation == "DescribeTable").then_some(())?;
+            let mut answer = server.ok(&operation, request).await;
+            answer["Table"]["ItemCount"] = json!(0);
+            Some((200, answer))
+        }
+        .boxed()
+    })
+    .await;
+    let ask = ["advise", "--table", "Orders", "--where", OPEN, "--sample", "500"];
+    assert!(against(&stale, &ask).ok().contains("ItemCount is out of date"));
+    assert!(!against(&db, &ask).ok().contains("ItemCount is out of date"));
 }
 
 #[test]
