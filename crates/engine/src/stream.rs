@@ -259,22 +259,34 @@ impl Engine {
                 commits.push(edit.commit);
             } else if now.since(stream.created) >= RETENTION {
                 for shard in 0..stream.shards {
-                    let rows = self.next_rows(&mut stream.shard(shard), BATCH_ROWS).await?;
-                    let end = self.shard_end(&stream, shard).await?;
-                    let mut commit = Commit::default();
-                    for row in &rows {
-                        let record = StreamRecord::decode(row)?;
-                        // The newest record must stay: it says where the shard ends.
-                        if record.position + 1 >= end || !record.has_lapsed(now) {
-                            break;
-                        }
-                        let (space, key) = (Space(stream.space), row.key.clone());
-                        commit.writes.push(Write::Delete { space, key });
+                    // A damaged shard must not keep the others from being trimmed.
+                    match self.shard_trimming(&stream, shard, now).await {
+                        Ok(commit) => commits.extend(commit),
+                        Err(cause) => tracing::warn!(stream.table, %cause, "cannot trim a stream"),
                     }
-                    commits.extend(Some(commit).filter(|commit| !commit.writes.is_empty()));
                 }
             }
         }
         Ok(commits)
+    }
+
+    async fn shard_trimming(
+        &self,
+        stream: &Stream,
+        shard: u8,
+        now: Timestamp,
+    ) -> Result<Option<Commit>> {
+        let rows = self.next_rows(&mut stream.shard(shard), BATCH_ROWS).await?;
+        let end = self.shard_end(stream, shard).await?;
+        let mut commit = Commit::default();
+        for row in rows {
+            let record = StreamRecord::decode(&row)?;
+            // The newest record must stay: it says where the shard ends.
+            if record.position + 1 >= end || !record.has_lapsed(now) {
+                break;
+            }
+            commit.writes.push(Write::Delete { space: Space(stream.space), key: row.key });
+        }
+        Ok(Some(commit).filter(|commit| !commit.writes.is_empty()))
     }
 }

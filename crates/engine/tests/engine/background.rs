@@ -5,6 +5,7 @@ use std::time::Duration;
 use sparsedb_engine::{Action, Error, Event, StreamView, TableDefinition, Write};
 use sparsedb_model::Value;
 use sparsedb_store::testing::Fault;
+use sparsedb_store::{Commit, Store, log_key};
 
 use crate::support::{Db, indexed_table, item, open, open_index, plain_table};
 
@@ -125,6 +126,27 @@ async fn a_stream_record_larger_than_a_batch_is_trimmed_too() {
 
     db.store.take_counts();
     assert_eq!(db.engine.shard_start(&stream, 0).await, Ok(4));
+    assert_eq!(db.store.take_counts().values().map(|counts| counts.visited).sum::<u64>(), 1);
+}
+
+#[tokio::test]
+async fn a_damaged_stream_does_not_stop_the_trimming_of_another() {
+    let db = Db::new(streamed(plain_table())).await;
+    let other = TableDefinition { name: "A".into(), ..streamed(plain_table()) };
+    db.engine.create_table(other).await.unwrap();
+    let [damaged, whole] = db.engine.streams(None).await.unwrap().try_into().unwrap();
+    db.store.take_counts();
+    db.engine.shard_end(&damaged, 0).await.unwrap();
+    let (space, _) = db.store.take_counts().pop_first().unwrap();
+    let value = sparsedb_model::StoredItem::new(&item(1, &[])).into_bytes();
+    let writes = vec![sparsedb_store::Write::Put { space, key: log_key(0, 1), value }];
+    db.store.commit(Commit { checks: Vec::new(), writes }).await.unwrap();
+    db.fill(5, &[]).await;
+    db.clock.advance(DAY);
+    db.engine.catch_up().await.unwrap();
+
+    db.store.take_counts();
+    assert_eq!(db.engine.shard_start(&whole, 0).await, Ok(6));
     assert_eq!(db.store.take_counts().values().map(|counts| counts.visited).sum::<u64>(), 1);
 }
 
