@@ -144,6 +144,8 @@ impl Index {
     /// The entry of an item that is already stored. It may be older than the index, and have a
     /// value that cannot be a key; then it is simply not in the index.
     pub(crate) fn stored_entry(&self, key: &[u8], item: ItemRef<'_>) -> Option<Entry> {
+        // Most items lack a sparse index's first attribute, and then the others do not matter.
+        self.key().attributes().try_for_each(|attribute| item.get(&attribute.name).map(drop))?;
         self.entry(key, item).ok().flatten()
     }
 }

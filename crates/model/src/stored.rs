@@ -181,7 +181,16 @@ impl<'a> ValueRef<'a> {
     /// A map's attribute.
     #[inline]
     pub fn get(self, name: &str) -> Option<Self> {
-        self.entries().find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+        let (name, mut rest) = (name.as_bytes(), self.payload_if(self.kind == Kind::M));
+        loop {
+            let (found, value) = (varint::take(&mut rest)?, Self::take(&mut rest)?);
+            // Names are sorted, so their first bytes mostly decide without a call to compare them.
+            match found.first().cmp(&name.first()) {
+                Ordering::Equal if found == name => return Some(value),
+                Ordering::Greater => return None,
+                _ => {}
+            }
+        }
     }
 
     /// A map's attributes. Other types have none.

@@ -26,12 +26,22 @@ fn push_length(out: &mut Vec<u8>, mut length: usize) {
 /// Takes one byte string off the front of `input`.
 #[inline]
 pub(crate) fn take<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    // The common case stays small enough to be inlined into every walk of an item.
+    let (bytes, rest) = match input.split_first()? {
+        (length @ ..0x80, rest) => rest.split_at_checked(usize::from(*length))?,
+        _ => split_long(input)?,
+    };
+    *input = rest;
+    Some(bytes)
+}
+
+fn split_long(mut input: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut length = 0;
     for shift in [0, 7, 14, 21, 28] {
         let byte = *input.split_off_first()?;
         length |= usize::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return input.split_off(..length);
+            return input.split_at_checked(length);
         }
     }
     None
