@@ -28,6 +28,14 @@ async fn items_are_a_table_for_people_and_exact_json_for_programs() {
 }
 
 #[tokio::test]
+async fn a_missing_table_is_explained() {
+    let db = Db::start().await;
+    create_orders(&db).await;
+    let error = command(&db, &["sql", "SELECT * FROM orders"]).error();
+    assert!(error.contains("Check the table's name"), "{error}");
+}
+
+#[tokio::test]
 async fn every_page_of_a_result_is_printed() {
     let db = Db::start().await;
     create_orders(&db).await;

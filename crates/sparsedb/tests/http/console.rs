@@ -10,7 +10,9 @@ const MARKUP: &str = "</textarea><script>alert(1)</script>";
 
 async fn post(db: &Db, header: (&str, &str), statement: &str) -> Response {
     let form = format!("statement={}", statement.replace(' ', "+"));
-    db.send(Request::post("/console/statement").header(header.0, header.1), form).await
+    // One host name for all of a cluster's servers, as behind a load balancer.
+    let head = Request::post("/console/statement").header("host", db.address());
+    db.send(head.header(header.0, header.1), form).await
 }
 
 /// The address of the first link after some text.

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use sparsedb_client::Endpoint;
+use sparsedb_client::{Endpoint, Error};
 use sparsedb_lang::split_script;
 
 use self::results::Results;
@@ -74,12 +74,22 @@ impl Session {
         let mut results = Results::new(statement, self.json);
         let mut start = None;
         loop {
-            let page = self.endpoint.execute_page(statement, start).await?;
+            let page = self.endpoint.execute_page(statement, start).await.map_err(explained)?;
             results.add(page.items, page.units)?;
             start = page.next;
             if start.is_none() {
                 return Ok(results.finish()?);
             }
         }
+    }
+}
+
+/// DynamoDB's words for a missing table do not say what is missing.
+fn explained(error: Error) -> anyhow::Error {
+    match &error {
+        Error::Refused { code, .. } if code == "ResourceNotFoundException" => {
+            anyhow::anyhow!("{error}. Check the table's name; letter case matters")
+        }
+        _ => error.into(),
     }
 }
