@@ -5,7 +5,7 @@ use std::time::Duration;
 use sparsedb_engine::{Action, Error, Event, StreamView, TableDefinition, Write};
 use sparsedb_model::Value;
 use sparsedb_store::testing::Fault;
-use sparsedb_store::{Commit, Store, log_key};
+use sparsedb_store::{Commit, Outcome, Store, log_key};
 
 use crate::support::{Db, indexed_table, item, open, open_index, plain_table};
 
@@ -140,7 +140,10 @@ async fn a_damaged_stream_does_not_stop_the_trimming_of_another() {
     let (space, _) = db.store.take_counts().pop_first().unwrap();
     let value = sparsedb_model::StoredItem::new(&item(1, &[])).into_bytes();
     let writes = vec![sparsedb_store::Write::Put { space, key: log_key(0, 1), value }];
-    db.store.commit(Commit { checks: Vec::new(), writes }).await.unwrap();
+    assert_eq!(
+        db.store.commit(Commit { checks: Vec::new(), writes }).await,
+        Ok(Outcome::Committed)
+    );
     db.fill(5, &[]).await;
     db.clock.advance(DAY);
     db.engine.catch_up().await.unwrap();
