@@ -56,6 +56,8 @@ async fn main() -> Result<()> {
         println!("| {work:?} | {ours:.0}/s | {alone:.0}/s | {:.2} |", ours / alone);
     }
     churn(&store).await?;
+    // The server has closed the first connection as idle by now.
+    let mut control = connect(server).await?;
     call(&mut control, "DeleteTable", format!(r#"{{"TableName":"{name}"}}"#)).await?;
     Ok(database.drop().await?)
 }
