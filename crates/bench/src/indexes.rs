@@ -87,7 +87,9 @@ pub async fn build(program: &Program, items: u64, time: Duration) -> Result<()> 
     heading(&["Work", "Beside", "Rate", "p99", "Rate, of alone", "p99, of alone"]);
     let gets: fn(u64) -> load::Work = orders::get;
     for (name, work) in [("GetItem", gets), ("PutItem", |items| orders::overwrite(0..items))] {
-        let alone = load::timed(&server, 64, time / 2, work(items)).await?;
+        // The first writes after an index is dropped are slow, which would flatter the ratios.
+        load::timed(&server, 64, 3 * time, work(items)).await?;
+        let alone = load::timed(&server, 64, time, work(items)).await?;
         let scan = scan_for(&server, time / 2);
         let (scanning, ()) = load::during(&server, 64, scan, work(items)).await?;
         let (building, took) = load::during(&server, 64, build_index(&server), work(items)).await?;

@@ -118,9 +118,10 @@ impl Engine {
             if !self.backfill_step(table, batch).await? {
                 break;
             }
-            // Resting as long as it worked leaves requests half of the store at least.
+            // A batch costs the store about as much again after its commit, so resting twice as
+            // long as it worked leaves requests about half.
             if !lease.is_ignored() {
-                tokio::time::sleep(step.elapsed()).await;
+                tokio::time::sleep(2 * step.elapsed()).await;
             }
         }
         Ok(true)
