@@ -118,8 +118,7 @@ impl Engine {
             if !self.backfill_step(table, batch).await? {
                 break;
             }
-            // A batch costs the store about as much again after its commit, so resting twice as
-            // long as it worked leaves requests about half.
+            // Resting twice as long as it worked leaves writers about half of their rate.
             if !lease.is_ignored() {
                 tokio::time::sleep(2 * step.elapsed()).await;
             }
