@@ -7,23 +7,54 @@ use crate::{ItemRef, Kind, Number, ValueRef};
 impl ItemRef<'_> {
     /// Appends the item as `{"name":{"S":"text"},...}`.
     pub fn write_json(self, out: &mut Vec<u8>) {
-        write_bare(out, self.as_map());
+        write_map(out, self.as_map());
     }
 }
 
 impl ValueRef<'_> {
     /// Appends the value as `{"S":"text"}`.
     pub fn write_json(self, out: &mut Vec<u8>) {
-        // One copy of a fixed length serves the commonest types.
-        if let [letter] = *self.kind().name().as_bytes() {
-            out.extend_from_slice(&[b'{', b'"', letter, b'"', b':']);
-        } else {
-            out.extend_from_slice(b"{\"");
-            out.extend_from_slice(self.kind().name().as_bytes());
-            out.extend_from_slice(b"\":");
+        write_typed(out, b"", self);
+    }
+
+    /// At least the length of its JSON, unless its text needs escapes. It is far quicker than writing.
+    pub fn json_length(self) -> usize {
+        // The longest punctuation is that of `{"BOOL":false},`.
+        15 + match self.kind() {
+            Kind::S => self.bytes().len(),
+            Kind::N => Number::longest_text(self.bytes()),
+            Kind::B => self.bytes().len().div_ceil(3) * 4,
+            Kind::M => {
+                self.entries().map(|(name, value)| 3 + name.len() + value.json_length()).sum()
+            }
+            _ => self.elements().map(Self::json_length).sum(),
         }
-        write_bare(out, self);
-        out.push(b'}');
+    }
+}
+
+/// Appends `before` and then the value. Replies are mostly strings and numbers, whose punctuation is
+/// written in as few pieces as can be, each of a fixed length.
+#[inline]
+fn write_typed<const N: usize>(out: &mut Vec<u8>, before: &[u8; N], value: ValueRef<'_>) {
+    out.extend_from_slice(before);
+    match value.kind() {
+        Kind::S => {
+            out.extend_from_slice(br#"{"S":""#);
+            write_escaped(out, value.bytes());
+            out.extend_from_slice(br#""}"#);
+        }
+        Kind::N => {
+            out.extend_from_slice(br#"{"N":""#);
+            Number::write_text(value.bytes(), out);
+            out.extend_from_slice(br#""}"#);
+        }
+        kind => {
+            out.extend_from_slice(b"{\"");
+            out.extend_from_slice(kind.name().as_bytes());
+            out.extend_from_slice(b"\":");
+            write_bare(out, value);
+            out.push(b'}');
+        }
     }
 }
 
@@ -41,12 +72,19 @@ pub(crate) fn write_bare(out: &mut Vec<u8>, value: ValueRef<'_>) {
         Kind::Bool | Kind::Null => out.extend_from_slice(b"true"),
         Kind::L => write_all(out, b"[]", value.elements(), |out, v| v.write_json(out)),
         Kind::SS | Kind::NS | Kind::BS => write_all(out, b"[]", value.elements(), write_bare),
-        Kind::M => write_all(out, b"{}", value.entries(), |out, (name, value)| {
-            write_json_string(out, name);
-            out.push(b':');
-            value.write_json(out);
-        }),
+        Kind::M => write_map(out, value),
     }
+}
+
+fn write_map(out: &mut Vec<u8>, map: ValueRef<'_>) {
+    let mut opening = b"{\"";
+    for (name, value) in map.entries() {
+        out.extend_from_slice(opening);
+        opening = b",\"";
+        write_escaped(out, name);
+        write_typed(out, b"\":", value);
+    }
+    out.extend_from_slice(if opening[0] == b'{' { b"{}" } else { b"}" });
 }
 
 fn write_all<T>(
@@ -72,33 +110,46 @@ pub fn write_json_string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn write_escaped(out: &mut Vec<u8>, text: &[u8]) {
-    if needs_escapes(text) {
-        for &byte in text {
-            let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
-            match byte {
-                b'"' | b'\\' => out.extend([b'\\', byte]),
-                ..0x20 => out.extend([b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte & 15)]),
-                _ => out.push(byte),
-            }
+    if needs_escapes(text) { write_with_escapes(out, text) } else { out.extend_from_slice(text) }
+}
+
+#[cold]
+fn write_with_escapes(out: &mut Vec<u8>, text: &[u8]) {
+    for &byte in text {
+        let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
+        match byte {
+            b'"' | b'\\' => out.extend([b'\\', byte]),
+            ..0x20 => out.extend([b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte & 15)]),
+            _ => out.push(byte),
         }
-    } else {
-        out.extend_from_slice(text);
     }
 }
 
-/// With fixed lengths and no early exit, the compiler checks many bytes at once. The last chunk
-/// overlaps the one before it, which leaves no tail to check byte by byte.
+/// With fixed lengths and no early exit, many bytes are checked at once. The last chunk overlaps the
+/// one before it, which leaves no tail to check byte by byte.
+#[inline(always)]
 fn needs_escapes(text: &[u8]) -> bool {
     fn any_special(bytes: &[u8]) -> bool {
         bytes.iter().fold(false, |found, &b| found | (b < 0x20) | (b == b'"') | (b == b'\\'))
     }
-    fn in_chunks<const N: usize>(text: &[u8]) -> Option<bool> {
-        let last = any_special(text.last_chunk::<N>()?);
-        Some(last || text.as_chunks::<N>().0.iter().any(|chunk| any_special(chunk)))
+    // Taking `n` from each byte sets the top bit of one that was lower. Xor makes a given byte zero.
+    fn any_special_in(word: u64) -> bool {
+        let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
+        let below = |word: u64, n| word.wrapping_sub(each(n)) & !word & each(0x80);
+        (below(word, 0x20) | below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1)) != 0
     }
-    in_chunks::<16>(text).or_else(|| in_chunks::<8>(text)).unwrap_or_else(|| any_special(text))
+    if let Some(last) = text.last_chunk::<16>() {
+        any_special(last) || text.as_chunks::<16>().0.iter().any(|chunk| any_special(chunk))
+    } else if let (Some(first), Some(last)) = (text.first_chunk(), text.last_chunk()) {
+        any_special_in(u64::from_ne_bytes(*first)) | any_special_in(u64::from_ne_bytes(*last))
+    } else if let (Some(first), Some(last)) = (text.first_chunk(), text.last_chunk()) {
+        let [first, last] = [*first, *last].map(|half| u64::from(u32::from_ne_bytes(half)));
+        any_special_in(first << 32 | last)
+    } else {
+        any_special(text)
+    }
 }
 
 pub(crate) mod binary {

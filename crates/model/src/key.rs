@@ -216,6 +216,9 @@ pub(crate) fn push_value(key: &mut Vec<u8>, value: ValueRef<'_>) {
 
 /// Appends bytes with each `00` as `00 01`, which sorts after the end of a shorter value.
 pub(crate) fn push_unterminated(key: &mut Vec<u8>, bytes: &[u8]) {
+    if !bytes.contains(&0) {
+        return key.extend_from_slice(bytes);
+    }
     for run in bytes.split_inclusive(|byte| *byte == 0) {
         key.extend_from_slice(run);
         if run.ends_with(&[0]) {

@@ -157,6 +157,14 @@ impl Number {
         Self::new(*sign == NEGATIVE, digits, magnitude + 1 - 2 * pairs.len() as i64).ok()
     }
 
+    /// The most that [`write_text`](Self::write_text) appends.
+    pub(crate) fn longest_text(encoded: &[u8]) -> usize {
+        let [sign, magnitude, pairs @ .., _] = encoded else { return 1 };
+        let mask = if *sign == NEGATIVE { 0xff } else { 0 };
+        let zeros = (i64::from(magnitude ^ mask) + MAGNITUDES.start()).unsigned_abs() as usize;
+        "-0.".len() + zeros + 2 * pairs.len()
+    }
+
     /// Appends an encoded number as DynamoDB returns it: in full, with no exponent. The encoding
     /// is already decimal, so this does none of the 128-bit arithmetic that decoding it would.
     pub(crate) fn write_text(encoded: &[u8], out: &mut Vec<u8>) {

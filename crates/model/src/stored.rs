@@ -10,7 +10,8 @@
 use std::cmp::Ordering;
 use std::{fmt, iter};
 
-use serde::{Deserialize, Serialize};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Item, Kind, MAX_DEPTH, MAX_NAME_BYTES, Number, Value, item_size, varint};
 
@@ -263,7 +264,10 @@ impl<'a> ValueRef<'a> {
     }
 
     fn decode_entries(self) -> Item {
-        self.entries().map(|(name, value)| (text(name), value.to_value())).collect()
+        // Collecting would first gather them in a list and sort it. Of two with one name, the last stays.
+        let mut item = Item::new();
+        item.extend(self.entries().map(|(name, value)| (text(name), value.to_value())));
+        item
     }
 
     fn is_valid(self) -> bool {
@@ -295,7 +299,8 @@ impl<'a> ValueRef<'a> {
 }
 
 fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+    // The lossy check is several times slower than the strict one, and only damage needs it.
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), str::to_owned)
 }
 
 fn push_entries(out: &mut Vec<u8>, map: &Item) {
@@ -325,6 +330,36 @@ fn push_payload(out: &mut Vec<u8>, value: &Value) {
         Value::SS(set) => set.iter().for_each(|text| varint::push(out, text.as_bytes())),
         Value::NS(set) => set.iter().for_each(|n| varint::push_with(out, |out| n.encode(out))),
         Value::BS(set) => set.iter().for_each(|bytes| varint::push(out, bytes)),
+    }
+}
+
+/// Reads DynamoDB's JSON as an [`Item`] does, but makes no tree of the item's own attributes.
+impl<'de> Deserialize<'de> for StoredItem {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(Attributes)
+    }
+}
+
+struct Attributes;
+
+impl<'de> Visitor<'de> for Attributes {
+    type Value = StoredItem;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an item")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut attributes: A) -> Result<StoredItem, A::Error> {
+        let (mut out, mut size) = (Vec::with_capacity(256), 0);
+        out.resize(HEADER, 0);
+        while let Some((name, value)) = attributes.next_entry::<String, Value>()? {
+            size += name.len() + value.size();
+            varint::push(&mut out, name.as_bytes());
+            push_value(&mut out, &value);
+        }
+        out[..HEADER].copy_from_slice(&(size as u32).to_le_bytes());
+        let is_canonical = ItemRef(&out).iter().is_sorted_by(|(a, _), (b, _)| a < b);
+        Ok(if is_canonical { StoredItem(out) } else { StoredItem::new(&ItemRef(&out).to_item()) })
     }
 }
 

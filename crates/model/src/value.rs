@@ -76,6 +76,7 @@ impl Kind {
     }
 
     /// The type with this name on the wire.
+    #[inline]
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
     }

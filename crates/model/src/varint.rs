@@ -35,6 +35,7 @@ pub(crate) fn take<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     Some(bytes)
 }
 
+#[cold]
 fn split_long(mut input: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut length = 0;
     for shift in [0, 7, 14, 21, 28] {

@@ -164,6 +164,13 @@ proptest! {
         let mut json = Vec::new();
         stored.view().write_json(&mut json);
         prop_assert_eq!(&serde_json::from_slice::<Item>(&json).unwrap(), &item);
+        let escapes = json.iter().filter(|byte| **byte == b'\\').count();
+        prop_assert!(stored.view().as_map().json_length() + 5 * escapes >= json.len());
+        prop_assert_eq!(&serde_json::from_slice::<StoredItem>(&json).unwrap(), &stored);
+        // Amazon gives attributes in any order.
+        let member = |(name, value)| format!("{}:{}", serde_json::json!(name), serde_json::json!(value));
+        let backwards = Vec::from_iter(item.iter().rev().map(member)).join(",");
+        prop_assert_eq!(&serde_json::from_str::<StoredItem>(&format!("{{{backwards}}}")).unwrap(), &stored);
         let parsed: serde_json::Value = serde_json::from_slice(&json).unwrap();
         prop_assert_eq!(parsed, serde_json::to_value(&item).unwrap());
     }

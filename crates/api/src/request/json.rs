@@ -95,23 +95,26 @@ pub(crate) enum JsonView<'a> {
 }
 
 impl<'a> Json<'a> {
-    fn node(self) -> JsonNode {
-        self.document.nodes.get(self.index).copied().unwrap_or(JsonNode::Null)
+    #[inline]
+    fn node(self) -> &'a JsonNode {
+        self.document.nodes.get(self.index).unwrap_or(&JsonNode::Null)
     }
 
     fn at(self, index: usize) -> Self {
         Self { index, ..self }
     }
 
+    #[inline]
     fn next_sibling(self) -> Self {
-        match self.node() {
+        match *self.node() {
             JsonNode::List { end, .. } | JsonNode::Object { end, .. } => self.at(end as usize),
             _ => self.at(self.index + 1),
         }
     }
 
+    #[inline]
     pub(crate) fn view(self) -> JsonView<'a> {
-        match self.node() {
+        match *self.node() {
             JsonNode::Null => JsonView::Absent,
             JsonNode::Flag(flag) => JsonView::Flag(flag),
             JsonNode::Number(number) => JsonView::Number(number),
@@ -125,13 +128,20 @@ impl<'a> Json<'a> {
 
     /// An object's member. Of two with one name, the last counts.
     pub(crate) fn get(self, name: &str) -> Self {
-        // Most look-ups are for members that are absent, and lengths alone tell that.
-        let is_named = |(member, _): &(Self, Self)| {
-            matches!(member.node(), JsonNode::Text { len, .. } if len as usize == name.len())
-                && member.text() == Some(name)
-        };
-        let found = self.pairs().filter(is_named).last();
-        found.map_or(self.at(usize::MAX), |(_, value)| value)
+        let (nodes, mut found) = (&self.document.nodes, self.at(usize::MAX));
+        let JsonNode::Object { end, .. } = *self.node() else { return found };
+        let mut member = self.index + 1;
+        while member < end as usize {
+            let value = self.at(member + 1);
+            // Most look-ups are for members that are absent, and lengths alone tell that.
+            if matches!(nodes[member], JsonNode::Text { len, .. } if len as usize == name.len())
+                && self.at(member).text() == Some(name)
+            {
+                found = value;
+            }
+            member = value.next_sibling().index;
+        }
+        found
     }
 
     /// Whether any part of the request, not only of this value, lies too deep to be kept.
@@ -147,8 +157,9 @@ impl<'a> Json<'a> {
         self.is_present().then_some(self)
     }
 
+    #[inline]
     pub(crate) fn text(self) -> Option<&'a str> {
-        let JsonNode::Text { start, len } = self.node() else { return None };
+        let JsonNode::Text { start, len } = *self.node() else { return None };
         let Document { body, unescaped, .. } = self.document;
         match (start as usize).checked_sub(body.len()) {
             None => body.get(start as usize..(start + len) as usize),
@@ -157,7 +168,7 @@ impl<'a> Json<'a> {
     }
 
     pub(crate) fn flag(self) -> Option<bool> {
-        if let JsonNode::Flag(flag) = self.node() { Some(flag) } else { None }
+        if let JsonNode::Flag(flag) = *self.node() { Some(flag) } else { None }
     }
 
     pub(crate) fn is_true(self) -> bool {
@@ -166,7 +177,7 @@ impl<'a> Json<'a> {
 
     /// DynamoDB drops the fraction of a number that should have been whole.
     pub(crate) fn integer(self) -> Option<i64> {
-        match self.node() {
+        match *self.node() {
             JsonNode::Integer(number) => Some(number),
             JsonNode::Number(number) => Some(number as i64),
             _ => None,
@@ -196,14 +207,14 @@ impl<'a> Json<'a> {
 
     /// How many elements a list has, or members an object.
     pub(crate) fn len(self) -> usize {
-        match self.node() {
+        match *self.node() {
             JsonNode::List { len, .. } | JsonNode::Object { len, .. } => len as usize,
             _ => 0,
         }
     }
 
     pub(crate) fn elements(self) -> impl ExactSizeIterator<Item = Self> + Clone {
-        let len = if let JsonNode::List { len, .. } = self.node() { len } else { 0 };
+        let len = if let JsonNode::List { len, .. } = *self.node() { len } else { 0 };
         let mut next = self.at(self.index.wrapping_add(1));
         (0..len).map(move |_| {
             let element = next;
@@ -217,7 +228,7 @@ impl<'a> Json<'a> {
     }
 
     fn pairs(self) -> impl ExactSizeIterator<Item = (Self, Self)> + Clone {
-        let len = if let JsonNode::Object { len, .. } = self.node() { len } else { 0 };
+        let len = if let JsonNode::Object { len, .. } = *self.node() { len } else { 0 };
         let mut next = self.at(self.index.wrapping_add(1));
         (0..len).map(move |_| {
             let (name, value) = (next, next.at(next.index + 1));
@@ -230,7 +241,7 @@ impl<'a> Json<'a> {
 /// Lets a part of a request be stored or sent back as it came.
 impl serde::Serialize for Json<'_> {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match self.node() {
+        match *self.node() {
             JsonNode::Null | JsonNode::TooDeep => out.serialize_unit(),
             JsonNode::Flag(flag) => out.serialize_bool(flag),
             JsonNode::Number(number) => out.serialize_f64(number),

@@ -59,9 +59,20 @@ pub(crate) async fn run(
     if asked.next_token.is_some() && !is_paged {
         return Err(Error::validation("NextToken can only be used with a SELECT statement"));
     }
+    match asked.bound.statement {
+        Statement::Select(ref select) => select::page(call, select, &asked, out).await,
+        // Boxed, so that a SELECT does not carry and copy the far larger futures of the others.
+        _ => Box::pin(run_other(call, asked, out)).await,
+    }
+}
+
+async fn run_other(
+    call: &Call<'_>,
+    asked: StatementPage,
+    out: &mut impl Rows,
+) -> Result<StatementEnd> {
     let none = |()| Vec::new();
     let rows: Vec<Item> = match asked.bound.statement {
-        Statement::Select(ref select) => return select::page(call, select, &asked, out).await,
         Statement::Change(change) => {
             return write(call, change, asked.bound.return_item_on_failure, out).await;
         }
@@ -74,7 +85,9 @@ pub(crate) async fn run(
             let next_token = backups::statements::run(call, statement, token, out).await?;
             return Ok(StatementEnd { next_token, ..StatementEnd::default() });
         }
-        Statement::Exists(_) => return Err(misplaced(&asked.bound.statement)),
+        Statement::Select(_) | Statement::Exists(_) => {
+            return Err(misplaced(&asked.bound.statement));
+        }
         Statement::Explain(read) => {
             vec![explain::explain(call, &read, asked.bound.consistent).await?]
         }
