@@ -54,7 +54,9 @@ impl KeyLayout {
     /// What is lost between two keys, in the order of a Scan.
     fn lost(&self, after: Option<&[u8]>, before: Option<&[u8]>) -> String {
         match [after, before].map(|key| key.map(|key| self.describe(key))) {
-            [Some(after), Some(before)] => format!("all between {after} and {before} is lost"),
+            [Some(after), Some(before)] => {
+                format!("some of what lies between {after} and {before} may be lost")
+            }
             [Some(after), None] => format!("some of what follows {after} may be lost"),
             [None, Some(before)] => format!("some of what precedes {before} may be lost"),
             [None, None] => "some of it may be lost".to_owned(),

@@ -100,7 +100,8 @@ async fn a_damaged_block_is_named_and_not_repaired_and_the_rest_is_salvaged() {
     let damaged = tree_files(folder.path());
     for flags in [&[][..], &["--repair"]] {
         let found = run(&[&["check", "--data", data], flags].concat());
-        let named = "Orders: a block is damaged; all between the item id = 'order\\u{0}";
+        let named =
+            "Orders: a block is damaged; some of what lies between the item id = 'order\\u{0}";
         assert!(found.code == 1 && found.stdout.contains(named), "{found:?}");
         assert!(!found.stdout.contains("lean") && tree_files(folder.path()) == damaged);
     }

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use super::board::{Board, check, report};
@@ -14,8 +15,8 @@ use super::compactor::BEHIND;
 use super::key::{self, Key};
 use super::memtable::{Memtable, Slots};
 use super::reserve::Purpose;
-use super::resident::Residents;
-use super::tree::{Tree, Update};
+use super::residency::Residency;
+use super::tree::{SHARDS, Slices, Tree, Update};
 use super::view::View;
 use crate::{Result, Space};
 
@@ -33,15 +34,15 @@ const PATROL: Duration = Duration::from_millis(100);
 
 pub struct Checkpointer {
     board: Arc<Board>,
-    residents: Residents,
+    residency: Residency,
     /// The active memtable's weight when its deletes were last applied ahead of their checkpoint.
     applied_at: Option<usize>,
 }
 
 impl Checkpointer {
     pub fn new(board: Arc<Board>, budget: usize) -> Self {
-        let residents = Residents { view: board.view.clone(), budget, refused: Default::default() };
-        Self { board, residents, applied_at: None }
+        let residency = Residency { view: board.view.clone(), budget, refused: Default::default() };
+        Self { board, residency, applied_at: None }
     }
 
     /// Works whenever woken, until nobody is left to wake it.
@@ -56,7 +57,7 @@ impl Checkpointer {
             reply.send(self.clear(space)).ok();
         }
         self.board.ingest_queued();
-        self.residents.load_wanted();
+        self.residency.load_wanted();
         let result = self.advance();
         if result.is_err() && self.board.reserve.is_short() {
             self.apply_deletes().ok();
@@ -82,7 +83,7 @@ impl Checkpointer {
             shards_done.store(shard + 1, Relaxed);
             return Ok(true);
         }
-        self.residents.absorb(&frozen);
+        self.residency.absorb(&frozen);
         reserve.write(Purpose::Deleting, || {
             manifest.update(|manifest| {
                 manifest.checkpointed += 1;
@@ -114,7 +115,23 @@ impl Checkpointer {
         }
         let bytes: usize = run.iter().filter_map(|(_, new)| Some(new.as_ref()?.1.len())).sum();
         let purpose = if bytes > SMALL_RUN { Purpose::Adding } else { Purpose::Deleting };
-        reserve.write(purpose, || tree.ingest(&run))
+        let mut slices = Slices::begin();
+        reserve.write(purpose, || {
+            tree.ingest(&mut run.iter().copied().inspect(|(_, new)| {
+                slices.add(new.map_or(0, |(_, value)| value.len()), |worked| {
+                    self.rest(worked, frozen)
+                });
+            }))
+        })
+    }
+
+    /// Leaves the core to requests for as long as it has worked, unless writers might come to wait.
+    fn rest(&self, worked: Duration, frozen: &Memtable) {
+        let done = self.board.shards_done.load(Relaxed);
+        let filled = self.board.view.peek(|view| view.active.weight) * SHARDS;
+        if filled > 0 && filled < frozen.weight * (1 + done / 2) {
+            thread::sleep(worked);
+        }
     }
 
     /// Gives the trees both memtables' tombstones ahead of a checkpoint that does not fit, so that a
@@ -132,7 +149,7 @@ impl Checkpointer {
             let stored = keys.filter(|key| tree.get(key) != Ok(None));
             let run: Vec<Update> = stored.map(|key| (key, None)).collect();
             if tree.shape().new_runs < 2 * MOST_NEW_RUNS {
-                reserve.write(Purpose::Deleting, || tree.ingest(&run))?;
+                reserve.write(Purpose::Deleting, || tree.ingest(&mut run.iter().copied()))?;
             }
         }
         self.applied_at = weight;
@@ -158,9 +175,9 @@ impl Checkpointer {
         let _freed_outside_the_lock = view.update(|view| {
             view.dropped.insert(space);
             view.fences.remove(&space);
-            view.residents.remove(&space)
+            view.residents.replace(&Key::everything_in(space), None)
         });
-        self.residents.refused.remove(&space);
+        self.residency.refused.remove(&space);
         garbage.fetch_add(bytes.max(0).cast_unsigned() + DROP_BYTES, Relaxed);
         Ok(())
     }

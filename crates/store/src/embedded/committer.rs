@@ -13,10 +13,11 @@ use tokio::sync::{OwnedRwLockWriteGuard, oneshot};
 use super::board::{Board, check, report};
 use super::disk::{WriteResult, unavailable};
 use super::memtable::Slots;
+use super::proposal::Proposal;
 use super::reserve::Purpose;
-use super::stage::{Stage, logged_size};
+use super::stage::Stage;
 use super::tree::SHARDS;
-use super::view::{TreeVersions, View};
+use super::view::View;
 use super::wal::Wal;
 use crate::{Commit, Error, Outcome, Result};
 
@@ -42,11 +43,23 @@ const SKIPS_PER_ENTRY: usize = 32;
 const CHECKPOINT_ENTRIES: usize = 10_000;
 
 pub struct Job {
-    pub commit: Commit,
-    pub in_trees: TreeVersions,
+    pub proposal: Proposal,
     pub reply: oneshot::Sender<Result<Outcome>>,
     /// Keeps ingests out, if the commit moves a fence.
     pub _no_ingests: Option<OwnedRwLockWriteGuard<()>>,
+}
+
+impl Job {
+    /// Does what the caller's thread can do of a commit.
+    pub fn new(
+        board: &Board,
+        commit: Commit,
+        _no_ingests: Option<OwnedRwLockWriteGuard<()>>,
+    ) -> (Self, oneshot::Receiver<Result<Outcome>>) {
+        let (proposal, (reply, answer)) = (commit.into(), oneshot::channel());
+        board.view.look_ahead(&proposal);
+        (Self { proposal, reply, _no_ingests }, answer)
+    }
 }
 
 pub struct Committer {
@@ -74,7 +87,9 @@ impl Committer {
             *self.board.heartbeat.lock() = Some(Instant::now());
             match inbox.recv_timeout(PATROL) {
                 Ok(first) => {
-                    let tree_health = self.wait_while(Self::is_ahead_of_checkpoint);
+                    let coming = first.proposal.logged_bytes;
+                    let tree_health =
+                        self.wait_while(|this, view| this.is_ahead_of_checkpoint(view, coming));
                     self.commit(gather(first, inbox), &tree_health);
                     last_write = Instant::now();
                 }
@@ -132,14 +147,14 @@ impl Committer {
     fn stage(&self, group: &[Job], tree_health: &Result<()>) -> Staged {
         let (view, room) = (self.board.view.peek(View::clone), self.board.reserve.health());
         let (mut stage, mut answers) = (Stage::new(&view), Vec::with_capacity(group.len()));
-        for Job { commit, in_trees, .. } in group {
+        for Job { proposal, .. } in group {
             let admitted = match room {
                 Ok(()) => tree_health.clone(),
                 // Deletes go on while a checkpoint waits for room, since they make the room.
-                Err(_) if self.board.reserve.admits(commit) => Ok(()),
+                Err(_) if self.board.reserve.admits(proposal) => Ok(()),
                 Err(_) => room.clone(),
             };
-            answers.push(admitted.and_then(|()| stage.add(commit, Some(in_trees))));
+            answers.push(admitted.and_then(|()| stage.add(proposal)));
         }
         Staged { slots: stage.finish(), answers }
     }
@@ -182,11 +197,13 @@ impl Committer {
     }
 
     /// The active memtable may fill only in step with the checkpoint, so that writers who outrun
-    /// the trees are slowed evenly rather than stopped for a whole checkpoint.
-    fn is_ahead_of_checkpoint(&self, view: &View) -> bool {
+    /// the trees are slowed evenly rather than stopped for a whole checkpoint. The bytes that are
+    /// `coming` count too, so that two huge commits are never in the memtables together.
+    fn is_ahead_of_checkpoint(&self, view: &View, coming: usize) -> bool {
         let done = self.board.shards_done.load(Relaxed) as f64 / SHARDS as f64;
         view.frozen.is_some()
-            && view.active.weight as f64 > (0.25 + 0.75 * done) * self.memtable_limit() as f64
+            && (view.active.weight + coming) as f64
+                > (0.25 + 0.75 * done) * self.memtable_limit() as f64
     }
 
     /// A checkpoint is due when the memtable is full, or when scans have spent as long on its
@@ -232,12 +249,12 @@ impl Committer {
 }
 
 fn gather(first: Job, inbox: &Receiver<Job>) -> Vec<Job> {
-    let mut bytes = logged_size(&first.commit);
+    let mut bytes = first.proposal.logged_bytes;
     let mut group = vec![first];
     while bytes < GROUP_BYTES
         && let Ok(job) = inbox.try_recv()
     {
-        bytes += logged_size(&job.commit);
+        bytes += job.proposal.logged_bytes;
         group.push(job);
     }
     group

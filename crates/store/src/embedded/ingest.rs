@@ -13,9 +13,9 @@ use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, oneshot};
 use super::board::{Board, check};
 use super::key::{self, Key};
 use super::reserve::Purpose;
-use super::tree::{Tree, Update};
+use super::tree::{SHARDS, Slices, Tree};
 use super::view::View;
-use crate::{Commit, Ingest, Outcome, Result, Run, Version, Write};
+use crate::{Commit, Ingest, Outcome, Result, Run, Space, Version, Write};
 
 /// Less than this is not worth a file in each tree, and goes through the log.
 pub const LEAST_BYTES: usize = 512 << 10;
@@ -77,7 +77,9 @@ impl Board {
         let _freed_outside_the_lock: Vec<_> = self.view.update(|view| {
             view.shifts += 1;
             runs.iter().for_each(|run| view.gaps.forget(&Key::everything_in(run.space)));
-            runs.iter().map(|run| view.residents.remove(&run.space)).collect()
+            runs.iter()
+                .map(|run| view.residents.replace(&Key::everything_in(run.space), None))
+                .collect()
         });
         let answer = |verdict| match verdict {
             Ok(Outcome::Committed) => written.clone().map(|()| Outcome::Committed),
@@ -101,11 +103,17 @@ impl Board {
     /// It never draws on the reserve, so a fill that does not fit stops no other write.
     fn write_runs(&self, runs: &[&Run], in_parallel: bool) -> Result<()> {
         let View { trees, .. } = self.view.peek(View::clone);
-        let mut shards = trees.0.iter().enumerate();
+        let mut dealt: [Vec<Row>; SHARDS] = Default::default();
+        for run in runs {
+            for (key, value) in run.rows() {
+                dealt[key::shard_of(key[0])].push((run.space, key::head(key), key, value));
+            }
+        }
+        let mut shards = trees.0.iter().zip(dealt);
         if in_parallel {
             thread::scope(|scope| {
-                let start = |(shard, tree): (_, _)| {
-                    let write = move || write_shard(Box::as_ref(tree), shard, runs);
+                let start = |(tree, rows): (_, _)| {
+                    let write = move || write_shard(Box::as_ref(tree), rows, |_| ());
                     thread::Builder::new().name("store-ingest".into()).spawn_scoped(scope, write)
                 };
                 Vec::from_iter(shards.map(start)).into_iter().try_for_each(|started| {
@@ -114,7 +122,10 @@ impl Board {
                 })
             })?;
         } else {
-            shards.try_for_each(|(shard, tree)| write_shard(&**tree, shard, runs))?;
+            // A checkpoint that is due waits for this thread, and writers may wait for that.
+            let is_awaited = || self.view.peek(|view| view.frozen.is_some());
+            let rest = |worked| thread::sleep(if is_awaited() { Duration::ZERO } else { worked });
+            shards.try_for_each(|(tree, rows)| write_shard(&**tree, rows, rest))?;
         }
         let made = trees.made();
         if made & !self.manifest.get().trees_made != 0 {
@@ -125,15 +136,16 @@ impl Board {
     }
 }
 
-fn write_shard(tree: &dyn Tree, shard: usize, runs: &[&Run]) -> Result<()> {
-    let mut rows = Vec::new();
-    for run in runs {
-        let own = run.rows().filter(|(key, _)| key::shard_of(key[0]) == shard);
-        rows.extend(own.map(|(key, value)| (Key::record(run.space, key), value)));
-    }
-    rows.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-    rows.dedup_by(|(a, _), (b, _)| a == b);
-    let updates: Vec<Update> =
-        rows.iter().map(|(key, value)| (key.bytes(), Some((INGESTED, *value)))).collect();
-    Ok(tree.ingest(&updates)?)
+/// A space, the [head](key::head) of a key, that key and its value. Rows sort as the trees' keys do.
+type Row<'a> = (Space, u128, &'a [u8], &'a [u8]);
+
+fn write_shard(tree: &dyn Tree, mut rows: Vec<Row>, rest: impl Fn(Duration)) -> Result<()> {
+    rows.sort_unstable();
+    rows.dedup_by_key(|&mut (space, head, key, _)| (space, head, key));
+    let keys = Vec::from_iter(rows.iter().map(|&(space, _, key, _)| Key::record(space, key)));
+    let mut slices = Slices::begin();
+    Ok(tree.ingest(&mut keys.iter().zip(rows).map(|(key, (.., value))| {
+        slices.add(value.len(), &rest);
+        (key.bytes(), Some((INGESTED, value)))
+    }))?)
 }

@@ -6,11 +6,16 @@
 use std::ops;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::tree::SHARDS;
 use crate::{Range, Space};
 
 /// The trees take keys of up to 64 KiB, the space and the kind included.
 pub const LONGEST_KEY: usize = 65_000;
+
+/// The space and the kind.
+const PREFIX: usize = size_of::<u64>() + 1;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -36,8 +41,11 @@ impl Key {
     }
 
     fn of(space: Space, kind: Kind, rest: &[u8]) -> Self {
-        let prefix = space.0.to_be_bytes().into_iter().chain([kind as u8]);
-        let bytes: Arc<[u8]> = prefix.chain(rest.iter().copied()).collect();
+        // Filling a new `Arc` from an iterator goes byte by byte, unless all are the same.
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(kind as u8, PREFIX + rest.len()).collect();
+        let unshared = Arc::make_mut(&mut bytes);
+        unshared[..size_of::<u64>()].copy_from_slice(&space.0.to_be_bytes());
+        unshared[PREFIX..].copy_from_slice(rest);
         Self { head: head(&bytes), bytes }
     }
 
@@ -90,6 +98,20 @@ impl Key {
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
+
+    pub fn hash(&self) -> u64 {
+        xxh3_64(&self.bytes)
+    }
+
+    /// The first key after this one.
+    pub fn after(key: &[u8]) -> Self {
+        Self::new(&[key, &[0]].concat())
+    }
+}
+
+/// Whether a range is what [`Key::everything_in`] gives.
+pub fn is_whole_space(keys: &ops::Range<Key>) -> bool {
+    keys.end.bytes.get(size_of::<u64>()) == Some(&(Kind::End as u8))
 }
 
 /// The shard of the records whose keys begin with this byte of the caller's.
@@ -99,15 +121,16 @@ pub fn shard_of(first: u8) -> usize {
 
 /// The first 16 bytes of a key, padded with zeros, as a number that sorts as they do.
 pub fn head(key: &[u8]) -> u128 {
-    let mut head = [0; 16];
-    let shared = key.len().min(head.len());
-    head[..shared].copy_from_slice(&key[..shared]);
-    u128::from_be_bytes(head)
+    u128::from_be_bytes(key.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 16];
+        padded[..key.len()].copy_from_slice(key);
+        padded
+    }))
 }
 
 /// What follows the space and the kind.
 pub fn callers_part(key: &[u8]) -> &[u8] {
-    &key[size_of::<u64>() + 1..]
+    &key[PREFIX..]
 }
 
 /// The space of a key, and the caller's part if it is a record's. The clock has neither.

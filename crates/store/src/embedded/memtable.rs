@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use imbl::OrdMap;
 
@@ -11,6 +12,12 @@ use crate::Version;
 
 /// What the map and the allocator spend on an entry besides its bytes.
 const ENTRY_OVERHEAD: usize = 136;
+
+/// A memtable gets its [`Filter`] at this many keys. A smaller one is searched as quickly.
+const FILTER_FROM: usize = 1024;
+
+/// Enough for the 400,000 keys of a full memtable, and small enough to stay in a processor's cache.
+const FILTER_WORDS: usize = 32 << 10;
 
 /// The newest change to one key.
 #[derive(Clone)]
@@ -44,15 +51,52 @@ pub struct Memtable {
     pub slots: OrdMap<Key, Slot>,
     /// Counts overwritten changes too, so it bounds the log's replay as well as memory.
     pub weight: usize,
+    filter: Option<Filter>,
+}
+
+/// A Bloom filter, which tells of most keys that a memtable does not have them. Clones share it,
+/// since a bit that is set for another's key costs only a search.
+#[derive(Clone)]
+struct Filter(Arc<[AtomicU64]>);
+
+impl Filter {
+    /// A key's word, and its three bits in that.
+    fn bits(&self, key: &Key) -> (&AtomicU64, u64) {
+        let hash = key.hash();
+        let bits = [40, 46, 52].into_iter().fold(0, |bits, at| bits | 1 << ((hash >> at) % 64));
+        (&self.0[hash as usize % FILTER_WORDS], bits)
+    }
+
+    fn add(&self, key: &Key) {
+        let (word, bits) = self.bits(key);
+        word.fetch_or(bits, Relaxed);
+    }
+
+    fn lacks(&self, key: &Key) -> bool {
+        let (word, bits) = self.bits(key);
+        word.load(Relaxed) & bits != bits
+    }
 }
 
 impl Memtable {
     pub fn apply(&mut self, key: Key, slot: Slot) {
         self.weight += weight(&key, &slot);
-        match slot {
-            Slot::Gone => self.slots.remove(&key),
-            slot => self.slots.insert(key, slot),
-        };
+        if self.filter.is_none() && self.slots.len() >= FILTER_FROM {
+            let filter = Filter((0..FILTER_WORDS).map(|_| AtomicU64::new(0)).collect());
+            self.slots.keys().for_each(|key| filter.add(key));
+            self.filter = Some(filter);
+        }
+        if matches!(slot, Slot::Gone) {
+            self.slots.remove(&key);
+        } else {
+            self.filter.iter().for_each(|filter| filter.add(&key));
+            self.slots.insert(key, slot);
+        }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Slot> {
+        let is_absent = self.filter.as_ref().is_some_and(|filter| filter.lacks(key));
+        if is_absent { None } else { self.slots.get(key) }
     }
 
     pub fn range<'a>(

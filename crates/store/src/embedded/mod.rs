@@ -38,8 +38,10 @@ mod manifest;
 mod memtable;
 mod merge;
 mod offline;
+mod proposal;
 mod rescue;
 mod reserve;
+mod residency;
 mod resident;
 mod shared;
 mod stage;
@@ -128,10 +130,11 @@ impl Embedded {
         fork
     }
 
-    fn commit_in_memory(&self, commit: &Commit) -> Result<Outcome> {
+    fn commit_in_memory(&self, commit: Commit) -> Result<Outcome> {
+        let proposal = commit.into();
         self.view.update(|view| {
             let mut stage = Stage::new(view);
-            let outcome = stage.add(commit, None)?;
+            let outcome = stage.add(&proposal)?;
             view.absorb(stage.finish());
             Ok(outcome)
         })
@@ -172,7 +175,7 @@ impl Store for Embedded {
     async fn commit(&self, commit: Commit) -> Result<Outcome> {
         match &self.threads {
             Some(threads) => threads.commit(commit).await,
-            None => self.commit_in_memory(&commit),
+            None => self.commit_in_memory(commit),
         }
     }
 

@@ -41,7 +41,7 @@ pub enum Flaw {
         /// Its key.
         key: Vec<u8>,
     },
-    /// A block cannot be read, and the records between two keys are lost with it.
+    /// A block cannot be read, and its records, which lie between two keys, are lost with it.
     Block {
         /// The spaces that it may have held records of.
         spaces: RangeInclusive<Space>,
@@ -224,7 +224,7 @@ fn ingest<'a>(trees: &Shards, changes: impl Iterator<Item = (&'a Key, &'a Slot)>
     let compaction =
         Compaction { whole: false, dropped: Default::default(), run_bytes: 8 << 20, pace };
     for (tree, run) in trees.0.iter().zip(runs) {
-        tree.ingest(&run)?;
+        tree.ingest(&mut run.into_iter())?;
         // A run that follows all the others just moves to the last level.
         tree.compact(&compaction)?;
     }

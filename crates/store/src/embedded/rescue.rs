@@ -1,8 +1,9 @@
 //! Reading all of a tree that can be read, and finding which keys cannot.
 //!
 //! A scan fails at a damaged block, and does not say what the block held. So the two ends of the
-//! unreadable range are found by bisection. No key between them is kept, even from another run,
-//! since the block may have overwritten or deleted it.
+//! unreadable range are found by bisection. Other runs have keys between them too, and the block may
+//! have overwritten or deleted those. So each is kept only if a read of that one key succeeds, which
+//! means that it is newer than the block, or that the block's filter lacks it.
 
 use std::ops::{ControlFlow, Range};
 
@@ -15,6 +16,8 @@ pub const EVERY_KEY: Range<&[u8]> = &[0]..&[u8::MAX; 9];
 
 /// Bisection tells keys apart by this many bytes.
 const PRECISION: usize = 128;
+
+const KEYS_AT_ONCE: usize = 10_000;
 
 /// Gives each sound entry to `keep`, in order, and returns a flaw for each range that is lost.
 pub fn read_around_damage(tree: &dyn Tree, keep: &mut Keep<'_>) -> Result<Vec<Flaw>> {
@@ -43,25 +46,41 @@ pub fn read_around_damage(tree: &dyn Tree, keep: &mut Keep<'_>) -> Result<Vec<Fl
             |key: &[u8]| key < EVERY_KEY.end && first_key(tree, key..EVERY_KEY.end).is_err();
         let last_lost = highest(|key| key <= &start[..] || is_lost(key));
         let resume = successor(last_lost).filter(|key| &key[..] < EVERY_KEY.end);
-        // A scan reads one entry ahead, so it cannot give the last one before the damage. A get can.
-        // That key is where scans begin to fail, but for the zeros that it was padded with.
-        let edge = successor(end).unwrap_or_default();
-        let unpadded = edge.iter().rposition(|byte| *byte != 0).map_or(1, |at| at + 1);
-        for key in (unpadded..=edge.len()).map(|length| &edge[..length]) {
-            let is_skipped = key > &last[..] && resume.as_deref().is_none_or(|next| key < next);
-            if is_skipped && let Ok(Some(Record { version, value })) = tree.get(key) {
-                keep(key, version, &value)?;
-                last = key.to_vec();
-            }
-        }
         let next = resume.as_ref().and_then(|key| first_key(tree, &key[..]..EVERY_KEY.end).ok()?);
         let lost = key::space_of(&start)..=resume.as_deref().map_or(Space(u64::MAX), key::space_of);
         let after = record_in(*lost.start(), &last);
         let before = next.and_then(|next| record_in(*lost.end(), &next));
         flaws.push(Flaw::Block { spaces: lost, after, before });
+        keep_single_keys(tree, &mut last, resume.as_deref().unwrap_or(EVERY_KEY.end), keep)?;
         let Some(resume) = resume else { return Ok(flaws) };
         (start, end) = (resume, EVERY_KEY.end.to_vec());
     }
+}
+
+/// Keeps what can be read key by key, after `last` and up to `end`. It moves `last` along.
+fn keep_single_keys(
+    tree: &dyn Tree,
+    last: &mut Vec<u8>,
+    end: &[u8],
+    keep: &mut Keep<'_>,
+) -> Result<()> {
+    let mut start = [&last[..], &[0]].concat();
+    while &start[..] < end
+        && let keys @ [.., highest] = &tree.sound_keys(&start[..]..end, KEYS_AT_ONCE)[..]
+    {
+        start = [&highest[..], &[0]].concat();
+        for key in keys {
+            match tree.get(key) {
+                Ok(Some(Record { version, value })) => {
+                    keep(key, version, &value)?;
+                    key.clone_into(last);
+                }
+                Ok(None) | Err(Error::Damaged(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(())
 }
 
 fn first_key(tree: &dyn Tree, keys: Range<&[u8]>) -> Result<Option<Vec<u8>>> {

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::disk::{Capacity, Disk, WriteResult, means_full, unavailable};
-use crate::{Commit, Error, Result, Space, Write};
+use super::key::space_of;
+use super::proposal::{Edit, Proposal};
+use crate::{Error, Result, Space};
 
 /// The reserve is this much more than the largest tree, but at most a quarter of the file system.
 const FOR_DELETES: u64 = 12 << 20;
@@ -101,18 +103,18 @@ impl Reserve {
     /// Whether a commit may be made during a shortage. Deletes always may, and so may the small
     /// records that a drop puts in the catalog. A delete that is copied to a stream, and a write that
     /// shrinks an item, take room before they free any. They stop while there is still room to drop.
-    pub fn admits(&self, commit: &Commit) -> bool {
+    pub fn admits(&self, proposal: &Proposal) -> bool {
         let state = self.state.lock();
         let has_room = state.held + state.lent > state.floor(Purpose::Adding);
-        let growth = commit.writes.iter().map(|write| match write {
-            Write::Add { tally, .. } => tally.bytes,
+        let growth = proposal.edits.iter().map(|edit| match edit {
+            Edit::Add(_, [_, bytes]) => *bytes,
             _ => 0,
         });
         let shrinks = growth.sum::<i64>() < 0;
-        commit.writes.iter().all(|write| match write {
-            Write::Put { space, .. } => *space == Space::CATALOG || (shrinks && has_room),
-            Write::Append { .. } => has_room,
-            Write::Delete { .. } | Write::Add { .. } | Write::SetFence { .. } => true,
+        proposal.edits.iter().all(|edit| match edit {
+            Edit::Put(key, _) => space_of(key.bytes()) == Space::CATALOG || (shrinks && has_room),
+            Edit::Append { .. } => has_room,
+            Edit::Delete(_) | Edit::Add(..) | Edit::SetFence(..) => true,
         })
     }
 

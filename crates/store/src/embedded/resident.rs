@@ -1,34 +1,28 @@
-//! Copies in memory of what the trees hold of small spaces that are being read.
+//! Copies in memory of what the trees hold of small spaces, and of ranges that are read again and again.
 //!
-//! A tree is at its worst on a small, busy space such as a sparse index: each read unpacks blocks of
+//! A tree is at its worst on a small, busy range such as a sparse index: each read unpacks blocks of
 //! several runs, and steps over their tombstones. A copy is one sorted array with none. It stands in
 //! for the trees under the memtables, and each checkpoint makes a new one.
 
-use std::collections::BTreeSet;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use imbl::OrdMap;
+
 use super::key::{self, Key};
-use super::memtable::Memtable;
-use super::merge::Merge;
-use super::shared::SharedView;
-use super::view::View;
-use crate::{Space, Version};
+use crate::Version;
 
-/// A checkpoint copies a whole space to change any of it, so none may be larger than this.
-const LARGEST: usize = 64 << 20;
+/// What even an empty copy counts as, which bounds their number.
+const LEAST_BYTES: usize = 2048;
 
-/// What a key costs besides the bytes that a tally counts, at a guess.
-const ROW_GUESS: i64 = 64;
-
-/// All the keys of one space.
-#[derive(Default)]
+/// All the keys of one range, which lies within one space.
 pub struct Resident {
+    pub keys: Range<Key>,
+    pub was_read: AtomicBool,
     rows: Vec<Row>,
     /// Each row's key and then its value.
     bytes: Vec<u8>,
-    was_read: AtomicBool,
 }
 
 struct Row {
@@ -41,6 +35,10 @@ struct Row {
 }
 
 impl Resident {
+    pub fn new(keys: Range<Key>, capacity: usize) -> Self {
+        Self { keys, was_read: false.into(), rows: Vec::new(), bytes: Vec::with_capacity(capacity) }
+    }
+
     pub fn get(&self, key: &Key) -> Option<(Version, &[u8])> {
         let (found, version, value) = self.entry(self.rows.get(self.position(key))?);
         (found == key.bytes()).then_some((version, value))
@@ -78,7 +76,7 @@ impl Resident {
     }
 
     /// Adds the next key, and breaks once the copy is larger than `limit`.
-    fn push(
+    pub fn push(
         &mut self,
         key: &[u8],
         version: Version,
@@ -93,96 +91,72 @@ impl Resident {
         if self.size() > limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn size(&self) -> usize {
-        size_of::<Self>() + self.bytes.len() + size_of_val(&self.rows[..])
+    /// Ends the pushing.
+    pub fn finish(mut self) -> Arc<Self> {
+        self.bytes.shrink_to_fit();
+        self.rows.shrink_to_fit();
+        Arc::new(self)
+    }
+
+    pub fn size(&self) -> usize {
+        LEAST_BYTES.max(self.bytes.len() + size_of_val(&self.rows[..]))
     }
 }
 
-/// Decides which spaces are in memory. It belongs to the thread that makes checkpoints.
+/// The copies, by their first key. No two overlap.
+#[derive(Clone, Default)]
 pub struct Residents {
-    pub view: Arc<SharedView>,
-    /// The most that all of the copies may take.
-    pub budget: usize,
-    /// Spaces that proved larger than their tallies said, or unreadable.
-    pub refused: BTreeSet<Space>,
+    copies: OrdMap<Key, Arc<Resident>>,
+    /// The size of them all, and of those that are only part of their space.
+    pub bytes: usize,
+    pub partial_bytes: usize,
 }
 
 impl Residents {
-    /// Copies the spaces that reads have looked for in the trees, if they fit.
-    pub fn load_wanted(&mut self) {
-        for space in self.view.take_wanted() {
-            let view = self.view.peek(View::clone);
-            let Ok([items, bytes]) = view.counters(&Key::tally(space)) else { continue };
-            let guess = bytes.saturating_add(items.saturating_mul(ROW_GUESS)).max(0) as usize;
-            if guess > self.largest() || self.refused.contains(&space) {
-                continue;
-            }
-            if guess > self.room(space) {
-                self.evict_unread();
-            }
-            let (mut copy, room) = (Resident::default(), self.room(space));
-            if guess > room || view.residents.contains_key(&space) || view.dropped.contains(&space)
-            {
-                continue;
-            }
-            let mut push = |key: &[u8], version, value: &[u8]| copy.push(key, version, value, room);
-            match view.trees.scan(&Key::everything_in(space), false, &mut push) {
-                Ok(ControlFlow::Continue(())) => self.publish(space, Some(copy)),
-                _ => _ = self.refused.insert(space),
-            }
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Resident>> {
+        self.copies.values()
+    }
+
+    /// The copy that speaks for a key.
+    pub fn around(&self, key: &Key) -> Option<&Resident> {
+        self.copies.get_prev(key).map(|(_, copy)| &**copy).filter(|copy| *key < copy.keys.end)
+    }
+
+    /// The copy in which a scan of a range begins.
+    pub fn first_for(&self, keys: &Range<Key>, backwards: bool) -> Option<&Resident> {
+        if !backwards {
+            return self.around(&keys.start);
         }
+        let (_, copy) = self.copies.range::<_, Key>(..&keys.end).next_back()?;
+        (copy.keys.end >= keys.end).then_some(copy)
     }
 
-    /// Brings the copies up to date with a checkpoint, while its memtable still hides the change.
-    pub fn absorb(&mut self, frozen: &Memtable) {
-        for space in self.view.peek(|view| Vec::from_iter(view.residents.keys().copied())) {
-            let keys = Key::everything_in(space);
-            let old = self.view.peek(|view| view.residents.get(&space).cloned());
-            let Some(old) = old.filter(|_| frozen.range(&keys).next().is_some()) else { continue };
-            let (mut new, room) = (Resident::default(), self.room(space));
-            new.bytes.reserve(old.bytes.len());
-            new.was_read = old.was_read.load(Relaxed).into();
-            let push = |key: &[u8], version, value: &[u8]| new.push(key, version, value, room);
-            let mut merge = Merge::new(frozen.range(&keys), None, false, usize::MAX, push);
-            if old
-                .scan(&keys, false, |key, version, value| merge.add(key, version, value))
-                .is_continue()
-            {
-                merge.finish();
-            }
-            self.publish(space, (new.size() <= room).then_some(new));
+    /// Whether one copy has all of a range.
+    pub fn hold(&self, keys: &Range<Key>) -> bool {
+        self.around(&keys.start).is_some_and(|copy| copy.keys.end >= keys.end)
+    }
+
+    pub fn overlapping(&self, keys: &Range<Key>) -> impl Iterator<Item = &Arc<Resident>> {
+        let first = self.around(&keys.start).map_or(&keys.start, |copy| &copy.keys.start);
+        self.copies.range::<_, Key>(first..&keys.end).map(|(_, copy)| copy)
+    }
+
+    /// Removes the copies that have any of a range, and puts another in their place if it is given.
+    /// It returns them, so that they can be freed outside the lock.
+    pub fn replace(&mut self, keys: &Range<Key>, new: Option<Arc<Resident>>) -> Vec<Arc<Resident>> {
+        let old = Vec::from_iter(self.overlapping(keys).cloned());
+        let partial =
+            |copy: &Resident| if key::is_whole_space(&copy.keys) { 0 } else { copy.size() };
+        for copy in &old {
+            self.copies.remove(&copy.keys.start);
+            self.bytes -= copy.size();
+            self.partial_bytes -= partial(copy);
         }
-    }
-
-    /// Drops the copies that nobody has read since room was last wanted.
-    fn evict_unread(&self) {
-        for (space, copy) in self.view.peek(|view| view.residents.clone()) {
-            if !copy.was_read.swap(false, Relaxed) {
-                self.publish(space, None);
-            }
+        if let Some(copy) = new {
+            self.bytes += copy.size();
+            self.partial_bytes += partial(&copy);
+            self.copies.insert(copy.keys.start.clone(), copy);
         }
-    }
-
-    fn publish(&self, space: Space, copy: Option<Resident>) {
-        let copy = copy.map(|mut copy| {
-            copy.bytes.shrink_to_fit();
-            copy.rows.shrink_to_fit();
-            Arc::new(copy)
-        });
-        let _freed_outside_the_lock = self.view.update(|view| match copy {
-            Some(copy) => view.residents.insert(space, copy),
-            None => view.residents.remove(&space),
-        });
-    }
-
-    fn largest(&self) -> usize {
-        LARGEST.min(self.budget / 4 * 3)
-    }
-
-    /// How large a copy of this space may be.
-    fn room(&self, space: Space) -> usize {
-        let copies = self.view.peek(|view| view.residents.clone());
-        let others = copies.iter().filter(|(other, _)| **other != space);
-        self.budget.saturating_sub(others.map(|(_, copy)| copy.size()).sum()).min(self.largest())
+        old
     }
 }

@@ -5,15 +5,17 @@
 
 use std::ops::{ControlFlow, Range};
 use std::sync::PoisonError;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::sync::ShardedLock;
 
-use super::key::{self, Key};
-use super::view::{TreeVersions, View};
+use super::key::Key;
+use super::proposal::{Edit, Proposal};
+use super::residency::Wanted;
+use super::view::{Scanned, View};
 use super::worker::{self, DiskReads};
-use crate::{Check, Commit, Record, Result, Space, Version, Write};
+use crate::{Record, Result, Space, Version};
 
 /// A scan notes a gap if it took this long to find its first key, or that long after an earlier gap.
 const NEW_GAP: Duration = Duration::from_micros(200);
@@ -30,8 +32,7 @@ pub struct SharedView {
     pub skipped: AtomicUsize,
     /// Whether a key has been read since the last long scan. Every write reads one too.
     has_point_reads: AtomicBool,
-    /// Spaces that were lately read from the trees, each plus one. A later one may take its place.
-    wanted: [AtomicU64; 31],
+    pub wanted: Wanted,
     disk_reads: DiskReads,
 }
 
@@ -65,8 +66,8 @@ impl SharedView {
             });
             let Some((trees, shifts)) = on_disk else { return Ok(records) };
             for at in missing {
-                self.want(key::space_of(keys[at].bytes()));
-                records[at] = self.disk_reads.run(|| trees.get(&keys[at]))?;
+                self.wanted.note_get(&keys[at]);
+                records[at] = self.disk_reads.run(|| trees.get_and_note(&keys[at], shifts))?;
             }
             // After a shift the trees may have later commits than the memtables had.
             if keys.len() == 1 || self.peek(|view| view.shifts) == shifts {
@@ -88,33 +89,27 @@ impl SharedView {
     }
 
     /// Reads what staging a commit will ask of the trees, so that the one committer need not.
-    pub fn look_ahead(&self, commit: &Commit) -> TreeVersions {
-        let checked = commit.checks.iter().filter_map(|check| match check {
-            Check::Key { space, key, .. } => Some((*space, key)),
-            Check::Fence { .. } => None,
-        });
-        let deleted = commit.writes.iter().filter_map(|write| match write {
-            Write::Delete { space, key } => Some((*space, key)),
-            _ => None,
-        });
-        let (mut found, mut keys) = (TreeVersions::default(), Vec::new());
-        let trees = self.peek(|view| {
-            let on_disk = checked.chain(deleted).filter(|(space, _)| view.is_on_disk(*space));
-            keys.extend(on_disk.map(|(space, key)| Key::record(space, key)));
-            keys.retain(|key| view.get_in_memory(key).is_none());
-            found.shifts = view.shifts;
-            (!keys.is_empty()).then(|| view.trees.clone())
-        });
-        let Some(trees) = trees else { return found };
-        for key in keys {
-            // After an error the committer reads the key itself.
-            if !found.versions.contains_key(&key)
-                && let Ok(record) = self.disk_reads.run(|| trees.get(&key))
-            {
-                found.versions.insert(key, record.map(|record| record.version));
+    pub fn look_ahead(&self, proposal: &Proposal) {
+        let mut unread = Vec::new();
+        let on_disk = self.peek(|view| {
+            let is_unread = |key: &&Key| view.trees.noted_version(key, view.shifts).is_none();
+            let checked = proposal.versions.iter().map(|(key, _)| key).filter(is_unread);
+            unread.extend(checked.filter(|key| view.get_in_memory(key).is_none()));
+            for edit in &proposal.edits {
+                if let Edit::Delete(key) = edit
+                    && view.active.get(key).is_some()
+                    && view.get_under_active(key).is_none()
+                {
+                    unread.push(key);
+                }
             }
+            (!unread.is_empty()).then(|| (view.trees.clone(), view.shifts))
+        });
+        let Some((trees, shifts)) = on_disk else { return };
+        for key in unread {
+            // After an error the committer reads the key itself.
+            self.disk_reads.run(|| trees.version(key, shifts)).ok();
         }
-        found
     }
 
     /// Visits up to `limit` live keys, using and adding to the gaps.
@@ -125,7 +120,7 @@ impl SharedView {
         limit: usize,
         mut visit: impl FnMut(&[u8], Version, &[u8]) -> ControlFlow<()>,
     ) -> Result<()> {
-        let (view, space) = (self.peek(View::clone), key::space_of(range.start.bytes()));
+        let view = self.peek(View::clone);
         let start = if backwards { &range.start } else { view.gaps.skip(&range.start) };
         let slow = if *start == range.start { NEW_GAP } else { LONGER_GAP };
         let (began, mut has_found, mut gap_end) = (Instant::now(), false, None);
@@ -137,12 +132,8 @@ impl SharedView {
         };
         let scan =
             || self.scan_fairly(&view, start.clone()..range.end.clone(), backwards, limit, watch);
-        if view.is_on_disk(space) {
-            self.want(space);
-            if self.disk_reads.are_slow() { worker::leave(scan) } else { scan() }?;
-        } else {
-            scan()?;
-        }
+        let may_wait = self.disk_reads.are_slow() && !view.residents.hold(&range);
+        if may_wait { worker::leave(scan) } else { scan() }?;
         if !has_found && limit > 0 && began.elapsed() >= slow {
             gap_end = Some(range.end);
         }
@@ -175,7 +166,7 @@ impl SharedView {
         mut visit: impl FnMut(&[u8], Version, &[u8]) -> ControlFlow<()>,
     ) -> Result<()> {
         let (mut visited, mut unvisited) = (0, None);
-        let mut skipped = view.scan(&range, backwards, limit, |key, version, value| {
+        let scanned = view.scan(&range, backwards, limit, |key, version, value| {
             if visited == SHORT_SCAN && self.has_point_reads.swap(false, Relaxed) {
                 unvisited = Some(key.to_vec());
                 return ControlFlow::Break(());
@@ -183,28 +174,24 @@ impl SharedView {
             visited += 1;
             visit(key, version, value)
         })?;
+        self.note(scanned, backwards);
         if let Some(key) = unvisited {
             let rest = match backwards {
                 false => Key::new(&key)..range.end,
-                true => range.start..Key::new(&[&key[..], &[0]].concat()),
+                true => range.start..Key::after(&key),
             };
-            skipped += worker::leave(|| view.scan(&rest, backwards, limit - visited, visit))?;
-        }
-        if skipped > 0 {
-            self.skipped.fetch_add(skipped, Relaxed);
+            let scanned = worker::leave(|| view.scan(&rest, backwards, limit - visited, visit))?;
+            self.note(scanned, backwards);
         }
         Ok(())
     }
 
-    fn want(&self, Space(space): Space) {
-        let (place, mark) = (&self.wanted[(space % 31) as usize], space.wrapping_add(1));
-        if place.load(Relaxed) != mark {
-            place.store(mark, Relaxed);
+    fn note(&self, Scanned { skipped, from_trees }: Scanned, backwards: bool) {
+        if skipped > 0 {
+            self.skipped.fetch_add(skipped, Relaxed);
         }
-    }
-
-    /// Spaces that have been read from the trees since the last call.
-    pub fn take_wanted(&self) -> Vec<Space> {
-        self.wanted.iter().filter_map(|it| it.swap(0, Relaxed).checked_sub(1)).map(Space).collect()
+        if let Some(keys) = from_trees {
+            self.wanted.note_scan(&keys, backwards);
+        }
     }
 }

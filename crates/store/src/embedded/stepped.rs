@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, mpsc};
 
-use tokio::sync::oneshot;
-
 use super::Embedded;
 use super::board::check;
 use super::checkpoint::Checkpointer;
@@ -49,12 +47,8 @@ impl Stepped {
 
     /// The committer's step when it has work: it commits these as one group.
     pub fn commit(&mut self, group: Vec<Commit>) -> Vec<Result<Outcome>> {
-        let (mut jobs, mut answers) = (Vec::new(), Vec::new());
-        for commit in group {
-            let ((reply, answer), view) = (oneshot::channel(), &self.reader.view);
-            jobs.push(Job { in_trees: view.look_ahead(&commit), commit, reply, _no_ingests: None });
-            answers.push(answer);
-        }
+        let job = |commit| Job::new(&self.committer.board, commit, None);
+        let (jobs, mut answers): (_, Vec<_>) = group.into_iter().map(job).unzip();
         self.committer.commit(jobs, &check(&self.committer.board.checkpoint_fault));
         self.committer.freeze_if_due(false);
         answers.iter_mut().map(|answer| answer.try_recv().unwrap_or(Ok(Outcome::Unknown))).collect()

@@ -28,7 +28,7 @@ const LARGEST_MEMTABLE: usize = 64 << 20;
 pub struct Budget {
     /// Each of the two.
     pub memtable: usize,
-    /// The copies of small spaces.
+    /// The copies of small spaces and busy ranges.
     pub residents: usize,
     /// The trees' blocks, with their filters and indexes.
     pub blocks: usize,
@@ -125,9 +125,9 @@ impl Threads {
     }
 
     pub async fn commit(&self, commit: Commit) -> Result<Outcome> {
-        let _no_ingests = self.board.exclude_ingests(&commit).await;
-        let ((reply, answer), in_trees) = (oneshot::channel(), self.board.view.look_ahead(&commit));
-        self.jobs.send(Job { commit, in_trees, reply, _no_ingests }).map_err(|_| stopped())?;
+        let no_ingests = self.board.exclude_ingests(&commit).await;
+        let (job, answer) = Job::new(&self.board, commit, no_ingests);
+        self.jobs.send(job).map_err(|_| stopped())?;
         answer.await.unwrap_or(Ok(Outcome::Unknown))
     }
 

@@ -1,6 +1,5 @@
 //! What readers see: the active memtable, over the frozen one, over the trees.
 
-use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
@@ -8,9 +7,9 @@ use imbl::{OrdMap, OrdSet};
 
 use super::gaps::Gaps;
 use super::key::{self, Key};
-use super::memtable::{Memtable, Slots};
+use super::memtable::{Memtable, Slot, Slots};
 use super::merge::Merge;
-use super::resident::Resident;
+use super::resident::Residents;
 use super::tree::Shards;
 use crate::{Result, Space, Version};
 
@@ -23,7 +22,7 @@ pub struct View {
     pub active: Memtable,
     pub frozen: Option<Memtable>,
     pub trees: Arc<Shards>,
-    pub residents: OrdMap<Space, Arc<Resident>>,
+    pub residents: Residents,
     /// These are empty, whatever the memtables and the trees still have of them.
     pub dropped: OrdSet<Space>,
     /// Fences as last read or written, since every request asks for one.
@@ -56,25 +55,20 @@ impl View {
         std::iter::once(&self.active).chain(&self.frozen)
     }
 
-    /// Whether reads of a space go to the trees.
-    pub fn is_on_disk(&self, space: Space) -> bool {
-        !self.trees.0.is_empty() && !self.residents.contains_key(&space)
-    }
-
     /// What a key holds, or `None` if only the trees can tell.
     pub fn get_in_memory(&self, key: &Key) -> Option<Found<'_>> {
         if key::split(key.bytes()).is_some_and(|(space, _)| self.dropped.contains(&space)) {
             return Some(None);
         }
-        self.active.slots.get(key).map(|slot| slot.live()).or_else(|| self.get_under_active(key))
+        self.active.get(key).map(Slot::live).or_else(|| self.get_under_active(key))
     }
 
     /// The same, as if the active memtable were empty.
     pub fn get_under_active(&self, key: &Key) -> Option<Found<'_>> {
-        if let Some(slot) = self.frozen.as_ref().and_then(|frozen| frozen.slots.get(key)) {
+        if let Some(slot) = self.frozen.as_ref().and_then(|frozen| frozen.get(key)) {
             return Some(slot.live());
         }
-        match key::split(key.bytes()).and_then(|(space, _)| self.residents.get(&space)) {
+        match self.residents.around(key) {
             Some(resident) => Some(resident.get(key)),
             None => self.trees.0.is_empty().then_some(None),
         }
@@ -96,37 +90,55 @@ impl View {
         }
     }
 
-    /// Visits up to `limit` live keys, and returns how many of the memtables' tombstones it met.
+    /// Visits up to `limit` live keys.
     pub fn scan(
         &self,
         range: &Range<Key>,
         backwards: bool,
         limit: usize,
         visit: impl FnMut(&[u8], Version, &[u8]) -> ControlFlow<()>,
-    ) -> Result<usize> {
-        let space = key::space_of(range.start.bytes());
+    ) -> Result<Scanned> {
+        let (space, mut scanned) = (key::space_of(range.start.bytes()), Scanned::default());
         if range.is_empty() || limit == 0 || self.dropped.contains(&space) {
-            return Ok(0);
+            return Ok(scanned);
         }
         let frozen = self.frozen.as_ref().map(|frozen| frozen.range(range));
         let mut merge = Merge::new(self.active.range(range), frozen, backwards, limit, visit);
-        let mut add = |key: &[u8], version, value: &[u8]| merge.add(key, version, value);
-        let flow = match self.residents.get(&space) {
-            Some(resident) => resident.scan(range, backwards, add),
-            None => self.trees.scan(range, backwards, &mut add)?,
-        };
+        let (mut rest, mut flow) = (range.clone(), ControlFlow::Continue(()));
+        // Copies serve the scan for as long as one follows another. The trees serve what is left.
+        while flow.is_continue() && !rest.is_empty() && !self.trees.0.is_empty() {
+            let Some(copy) = self.residents.first_for(&rest, backwards) else {
+                let mut from_trees = rest.clone();
+                flow = self.trees.scan(&rest, backwards, &mut |key, version, value| {
+                    merge.add(key, version, value).map_break(|()| match backwards {
+                        true => from_trees.start = Key::new(key),
+                        false => from_trees.end = Key::after(key),
+                    })
+                })?;
+                scanned.from_trees = Some(from_trees);
+                break;
+            };
+            flow =
+                copy.scan(&rest, backwards, |key, version, value| merge.add(key, version, value));
+            match backwards {
+                true => rest.end = copy.keys.start.clone(),
+                false => rest.start = copy.keys.end.clone(),
+            }
+        }
         if flow.is_continue() {
             merge.finish();
         }
-        Ok(merge.skipped)
+        Ok(Scanned { skipped: merge.skipped, ..scanned })
     }
 }
 
-/// What the trees held of some keys that no memtable had. It holds until the view shifts.
+/// What a scan cost.
 #[derive(Default)]
-pub struct TreeVersions {
-    pub shifts: u64,
-    pub versions: BTreeMap<Key, Option<Version>>,
+pub struct Scanned {
+    /// How many of the memtables' tombstones it stepped over.
+    pub skipped: usize,
+    /// The part of its range that it read from the trees.
+    pub from_trees: Option<Range<Key>>,
 }
 
 /// The value of a tally, a fence, a log head or the clock. Only a tally uses the second number.

@@ -80,13 +80,22 @@ impl Tree for SimulatedTree {
         Ok(rows.try_for_each(|(key, record)| visit(key, record.version, &record.value)))
     }
 
-    fn ingest(&self, run: &[Update<'_>]) -> std::result::Result<(), Failure> {
-        if run.is_empty() {
+    fn sound_keys(&self, keys: Range<&[u8]>, most: usize) -> Vec<Vec<u8>> {
+        let bounds = (Bound::Included(keys.start), Bound::Excluded(keys.end));
+        self.runs().live.range::<_, [u8]>(bounds).take(most).map(|(key, _)| key.to_vec()).collect()
+    }
+
+    fn ingest(
+        &self,
+        run: &mut dyn Iterator<Item = Update<'_>>,
+    ) -> std::result::Result<(), Failure> {
+        let mut run = run.peekable();
+        if run.peek().is_none() {
             return Ok(());
         }
         self.write(|runs| {
             let before = runs.bytes();
-            run.iter().for_each(|update| runs.add(*update));
+            run.for_each(|update| runs.add(update));
             (runs.shape.new_runs, runs.shape.is_compact) = (runs.shape.new_runs + 1, false);
             runs.bytes() - before
         })

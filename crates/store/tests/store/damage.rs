@@ -102,8 +102,7 @@ async fn a_truncated_foreign_or_missing_file_is_refused_and_costs_at_most_its_sh
 #[tokio::test]
 async fn a_zeroed_sector_costs_the_keys_that_are_named_and_brings_back_no_old_value() {
     let (sound, model) = two_runs();
-    // A block of the newer run spans five times as many keys.
-    for (file, most_lost) in [("tree-0-4/tables/0", 45), ("tree-0-4/tables/1", 300)] {
+    for file in ["tree-0-4/tables/0", "tree-0-4/tables/1"] {
         for offset in [0, 4096, 9000] {
             let dir = copy_of(sound.path());
             change_file(&dir.path().join(file), |bytes| bytes[offset..offset + 512].fill(0));
@@ -117,9 +116,14 @@ async fn a_zeroed_sector_costs_the_keys_that_are_named_and_brings_back_no_old_va
                 after.as_ref().is_none_or(|it| key > *it)
                     && before.as_ref().is_none_or(|it| key < *it)
             };
-            let kept = model.iter().filter(|(key, _)| *key >> 29 != 4 || !is_named(**key));
-            assert!(saved.iter().eq(kept), "{file} at {offset}");
-            assert!((1..=most_lost).contains(&(model.len() - saved.len())), "{}", saved.len());
+            let lost = Vec::from_iter(model.keys().filter(|key| !saved.contains_key(key)));
+            assert!(
+                lost.iter().all(|key| *key >> 29 == 4 && is_named(**key)),
+                "{file} at {offset}"
+            );
+            assert!(saved.iter().all(|(key, value)| model.get(key) == Some(value)));
+            // That is two blocks' worth, though a block of the newer run spans five times as many.
+            assert!((1..=45).contains(&lost.len()), "{}", lost.len());
         }
     }
 }
@@ -171,6 +175,13 @@ async fn a_key_in_a_damaged_block_can_be_replaced_or_deleted_and_compaction_hide
     let before = files_in(dir.path());
     assert!(offline.compact().unwrap_err().to_string().contains("damaged"));
     assert_eq!(files_in(dir.path()), before);
+
+    // A salvage keeps all that could be read, those writes included.
+    drop(offline);
+    let mut readable = model.clone();
+    readable.retain(|key, _| !lost.contains(key));
+    readable.insert(lost[0], b"new".to_vec());
+    assert!(salvage(dir.path()).await.1 == readable);
 }
 
 #[tokio::test]

@@ -106,7 +106,36 @@ async fn spaces_are_read_from_memory_for_as_long_as_they_fit_their_share_of_the_
 }
 
 #[tokio::test]
-async fn a_key_is_checked_and_deleted_with_one_read_of_the_trees() {
+async fn a_busy_key_or_range_of_a_large_space_is_read_from_memory_and_follows_checkpoints() {
+    let disk = SimulatedDisk::default();
+    let mut store = Stepped::open(disk.clone(), 6 << 20).unwrap();
+    commit(&mut store, (0..2000).map(|key| put(2 * key, &[1; 1000])).collect());
+    checkpoint(&mut store);
+    for (backwards, new, first) in [(false, 1, [0, 1, 2]), (true, 3997, [3998, 3997, 3996])] {
+        let first_three = async |store: &Stepped| {
+            let mut keys = Vec::new();
+            let mut keep = |key: &[u8], _, _: &[u8]| {
+                keys.push(u32::from_be_bytes(key.try_into().unwrap()));
+                ControlFlow::Continue(())
+            };
+            let range = Range { backwards, ..Range::all(SPACE) };
+            store.reader().scan(&range, 3, &mut keep).await.map(|()| keys).unwrap()
+        };
+        for _ in 0..3 {
+            first_three(&store).await;
+            get(store.reader(), 2000).await.unwrap();
+        }
+        commit(&mut store, vec![put(new, b"")]);
+        checkpoint(&mut store);
+        let before = disk.tree_reads();
+        assert_eq!(get(store.reader(), 2000).await, Ok(Some(vec![1; 1000])));
+        assert_eq!((first_three(&store).await, disk.tree_reads()), (first.to_vec(), before));
+    }
+    assert_eq!(contents(store.reader()).await.unwrap().len(), 2002);
+}
+
+#[tokio::test]
+async fn a_key_that_has_just_been_read_is_checked_and_deleted_with_no_read_of_the_trees() {
     let disk = SimulatedDisk::default();
     let mut store = Stepped::open(disk.clone(), CACHE).unwrap();
     commit(&mut store, vec![put(1, b"stored")]);
@@ -118,8 +147,8 @@ async fn a_key_is_checked_and_deleted_with_one_read_of_the_trees() {
         store.reader().get(&[(SPACE, &key)]).await.unwrap().remove(0).map(|it| it.version);
     let (checks, before) =
         (vec![Check::Key { space: SPACE, key: key.into(), version }], disk.tree_reads());
-    let answers = store.commit(vec![Commit { checks, writes: vec![delete(1)] }]);
-    assert_eq!((answers, disk.tree_reads() - before), (vec![Ok(Outcome::Committed)], 1));
+    let answers = store.commit(vec![Commit { checks, writes: vec![delete(1), delete(3)] }]);
+    assert_eq!((answers, disk.tree_reads() - before), (vec![Ok(Outcome::Committed)], 0));
 }
 
 #[tokio::test]

@@ -48,8 +48,11 @@ async fn reads_match_a_model_through_checkpoints_compactions_and_kills() {
             drop(store);
             store = Stepped::open_folder(dir.path(), SMALL_CACHE).unwrap();
         }
-        for _ in 0..8 {
-            let (start, end, backwards) = (any_key(&mut rng), any_key(&mut rng), rng.bool());
+        for _ in 0..16 {
+            // Half of the scans are of a few ranges, which overlap and come to be kept in memory.
+            let is_busy = rng.bool();
+            let mut bound = || if is_busy { rng.u32(..12) << 23 } else { any_key(&mut rng) };
+            let (start, end, backwards) = (bound(), bound(), rng.bool());
             assert_eq!(get(store.reader(), start).await.unwrap().as_ref(), model.get(&start));
             let expected =
                 model.range(start..end.max(start)).map(|(key, _)| key.to_be_bytes().to_vec());

@@ -5,6 +5,7 @@
 //! unchecked. And after any failed write the tree is opened afresh, because only then does the
 //! crate remove a half-written file, and learn which list of files the disk really has.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::ops::{ControlFlow, Range};
 use std::panic::AssertUnwindSafe;
@@ -17,11 +18,11 @@ use lsm_tree::compaction::filter::Context;
 use lsm_tree::compaction::{CompactionFilter, Factory, ItemAccessor, Leveled, Verdict};
 use lsm_tree::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
 use lsm_tree::{AbstractTree, AnyTree, Cache, CompressionType, Config, DescriptorTable, Guard};
-use lsm_tree::{SeqNo, SequenceNumberCounter};
+use lsm_tree::{SeqNo, SequenceNumberCounter, UserKey};
 use parking_lot::{Mutex, RwLock};
 use tempfile::TempDir;
 
-use super::{Compaction, Shape, Tree, Update, Visit, sums};
+use super::{Compaction, Shape, Slices, Tree, Update, Visit, sums};
 use crate::embedded::directory::sync_names;
 use crate::embedded::disk::{Failure, WriteResult, damaged};
 use crate::embedded::key;
@@ -215,13 +216,31 @@ impl Tree for Lsm {
         Ok(flow)
     }
 
-    fn ingest(&self, run: &[Update<'_>]) -> WriteResult {
-        if run.is_empty() {
+    /// The crate's documented scan merges the files, and ends at the first damaged block of any.
+    fn sound_keys(&self, keys: Range<&[u8]>, most: usize) -> Vec<Vec<u8>> {
+        let Some(tree) = &*self.tree.read() else { return Vec::new() };
+        let mut found = BTreeSet::new();
+        for file in tree.current_version().iter_tables() {
+            // Each damaged block gives an error in place of its entries.
+            let entries = file.range(UserKey::from(keys.start)..keys.end.into()).take(2 * most);
+            for key in entries.flatten().map(|entry| entry.key.user_key) {
+                found.insert(key.to_vec());
+                if found.len() > most && found.pop_last().is_some_and(|last| *last == *key) {
+                    break;
+                }
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    fn ingest(&self, run: &mut dyn Iterator<Item = Update<'_>>) -> WriteResult {
+        let mut run = run.peekable();
+        if run.peek().is_none() {
             return Ok(());
         }
         let result = self.write(|tree| {
             let (mut ingestion, mut stored) = (tree.ingestion()?, Vec::new());
-            for &(key, new) in run {
+            for (key, new) in run {
                 let Some((Version(version), value)) = new else {
                     ingestion.write_tombstone(key)?;
                     continue;
@@ -297,16 +316,14 @@ impl Factory for Filters {
 
     fn make_filter(&self, _: &Context) -> Box<dyn CompactionFilter> {
         let (compaction, has_failed) = (self.compaction.lock().clone(), self.has_failed.clone());
-        Box::new(Filter { compaction, has_failed, bytes: 0, since: Instant::now() })
+        Box::new(Filter { compaction, has_failed, slices: Slices::begin() })
     }
 }
 
 struct Filter {
     compaction: Option<Compaction>,
     has_failed: Arc<AtomicBool>,
-    /// The work since the last rest.
-    bytes: usize,
-    since: Instant,
+    slices: Slices,
 }
 
 impl CompactionFilter for Filter {
@@ -314,13 +331,9 @@ impl CompactionFilter for Filter {
         let Some(Compaction { dropped, pace, .. }) = &self.compaction else {
             return Ok(Verdict::Keep);
         };
-        self.bytes += item.key().len() + item.value()?.len();
-        // That is about a millisecond's work.
-        if self.bytes >= 256 << 10 {
-            if self.has_failed.load(Relaxed) || pace(self.since.elapsed()).is_break() {
-                return Err(io::Error::other("a compaction was broken off").into());
-            }
-            (self.bytes, self.since) = (0, Instant::now());
+        let must_stop = |worked| self.has_failed.load(Relaxed) || pace(worked).is_break();
+        if self.slices.add(item.key().len() + item.value()?.len(), must_stop) == Some(true) {
+            return Err(io::Error::other("a compaction was broken off").into());
         }
         // A space is never used again, so an older value that this uncovers is never read.
         let is_dropped = key::split(item.key()).is_some_and(|(space, _)| dropped.contains(&space));

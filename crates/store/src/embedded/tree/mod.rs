@@ -13,9 +13,10 @@ mod lsm;
 mod sums;
 
 use std::ops::{ControlFlow, Range};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use imbl::OrdSet;
+use parking_lot::Mutex;
 
 pub use self::lsm::{BlockCache, Lsm, block_cache};
 pub use self::sums::mend;
@@ -25,6 +26,9 @@ use super::manifest::Manifest;
 use crate::{Record, Result, Space, Version};
 
 pub const SHARDS: usize = 8;
+
+/// Many times the keys that wait for a commit, so that few are forgotten before it.
+const NOTED_KEYS: usize = 4096;
 
 /// A key, and its new version and value or `None` to delete it.
 pub type Update<'a> = (&'a [u8], Option<(Version, &'a [u8])>);
@@ -45,9 +49,12 @@ pub trait Tree: Send + Sync {
         visit: &mut Visit<'_>,
     ) -> Result<ControlFlow<()>>;
 
+    /// The lowest keys of a range that any sound block has, live or not. A salvage tries each.
+    fn sound_keys(&self, keys: Range<&[u8]>, most: usize) -> Vec<Vec<u8>>;
+
     /// Durably applies updates, which are in order of key. After a failure or a crash, the run is
     /// there whole or not at all.
-    fn ingest(&self, run: &[Update<'_>]) -> WriteResult;
+    fn ingest(&self, run: &mut dyn Iterator<Item = Update<'_>>) -> WriteResult;
 
     /// Makes one compaction, if there is one to make, and returns whether there was.
     fn compact(&self, compaction: &Compaction) -> WriteResult<bool>;
@@ -69,6 +76,28 @@ pub struct Compaction {
     pub pace: std::sync::Arc<dyn Fn(Duration) -> ControlFlow<()> + Send + Sync>,
 }
 
+/// Cuts background work into slices of about a fifth of a millisecond, between which it can rest. A
+/// request that finds every core busy then waits no longer than that.
+pub struct Slices {
+    bytes: usize,
+    since: Instant,
+}
+
+impl Slices {
+    pub fn begin() -> Self {
+        Self { bytes: 0, since: Instant::now() }
+    }
+
+    /// Counts an entry of this size. If that ends a slice, `rest` is told how long the slice took.
+    pub fn add<T>(&mut self, bytes: usize, rest: impl FnOnce(Duration) -> T) -> Option<T> {
+        const ENTRY_BYTES: usize = 256;
+        self.bytes += ENTRY_BYTES + bytes;
+        let rested = (self.bytes >= 128 << 10).then(|| rest(self.since.elapsed()))?;
+        *self = Self::begin();
+        Some(rested)
+    }
+}
+
 /// What the choice of a compaction goes by.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shape {
@@ -87,17 +116,53 @@ pub struct Shape {
 }
 
 /// The trees of a store, one for each shard. A store in memory has none.
+///
+/// A write reads its key, and its commit checks that key a moment later. So the versions that reads
+/// have found are noted too, each at a place given by its key's hash, and the check reads no tree.
 #[derive(Default)]
-pub struct Shards(pub Vec<Box<dyn Tree>>);
+pub struct Shards(pub Vec<Box<dyn Tree>>, Vec<Mutex<Option<Noted>>>);
+
+/// What the trees held of a key. It is true until the view [shifts](super::view::View::shifts).
+struct Noted {
+    key: Key,
+    shifts: u64,
+    version: Option<Version>,
+}
 
 impl Shards {
     pub fn open(disk: &dyn Disk, manifest: &Manifest) -> Result<Self> {
         let open = |shard| disk.open_tree(&name(manifest.edition, shard), manifest.has_tree(shard));
-        (0..SHARDS).map(open).collect::<Result<_>>().map(Self)
+        let noted = (0..NOTED_KEYS).map(|_| Mutex::default()).collect();
+        Ok(Self((0..SHARDS).map(open).collect::<Result<_>>()?, noted))
     }
 
     pub fn get(&self, key: &Key) -> Result<Option<Record>> {
         self.0.get(key.shard()).map_or(Ok(None), |tree| tree.get(key.bytes()))
+    }
+
+    /// `shifts` is that of the view in which no memtable hid the key.
+    pub fn get_and_note(&self, key: &Key, shifts: u64) -> Result<Option<Record>> {
+        let record = self.get(key)?;
+        if let Some(place) = self.place(key) {
+            let version = record.as_ref().map(|record| record.version);
+            *place.lock() = Some(Noted { key: key.clone(), shifts, version });
+        }
+        Ok(record)
+    }
+
+    pub fn noted_version(&self, key: &Key, shifts: u64) -> Option<Option<Version>> {
+        let noted = self.place(key)?.lock();
+        noted.as_ref().filter(|it| it.shifts == shifts && it.key == *key).map(|it| it.version)
+    }
+
+    /// A key's version as it was noted, or else as it is read now.
+    pub fn version(&self, key: &Key, shifts: u64) -> Result<Option<Version>> {
+        let read = || Ok(self.get_and_note(key, shifts)?.map(|record| record.version));
+        self.noted_version(key, shifts).map_or_else(read, Ok)
+    }
+
+    fn place(&self, key: &Key) -> Option<&Mutex<Option<Noted>>> {
+        self.1.get(key.hash() as usize % NOTED_KEYS)
     }
 
     /// The range must lie within one space.

@@ -1,11 +1,16 @@
 //! The bytes of the write-ahead log: frames, the seal after the last one, and the end mark.
 
+use std::io;
+
 use crate::Version;
 use crate::embedded::key::Key;
 use crate::embedded::memtable::{Memtable, Slot, Slots};
 
 /// The tag, the length of the changes, and their CRC-32.
 pub const HEADER: usize = 16;
+
+/// About the most of a frame that is written at once.
+pub const PIECE: usize = 2 << 20;
 
 /// No stored key has this length.
 const STAMP: usize = 4;
@@ -37,33 +42,58 @@ pub fn end_mark(salt: u64) -> [u8; 8] {
     (!salt).to_le_bytes()
 }
 
-pub fn encode(tag: Tag, slots: &Slots) -> Vec<u8> {
-    fn put(frame: &mut Vec<u8>, bytes: &[u8]) {
-        frame.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
-        frame.extend_from_slice(bytes);
+/// The bytes of the frame that has these changes.
+pub fn length(slots: &Slots) -> usize {
+    let counted = |bytes: &[u8]| size_of::<u32>() + bytes.len();
+    let value = |slot: &Slot| slot.live().map_or(0, |(_, value)| size_of::<u64>() + counted(value));
+    let changes = slots.iter().map(|(key, slot)| counted(key.bytes()) + 1 + value(slot));
+    HEADER + counted(&[0; STAMP]) + 1 + changes.sum::<usize>()
+}
+
+/// Gives `write` the frame that has these changes, with the offset of each piece. Most frames are one
+/// piece. A larger one is never in memory whole, and its header comes last.
+pub fn encode(
+    tag: Tag,
+    slots: &Slots,
+    mut write: impl FnMut(usize, &[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    fn put(piece: &mut Vec<u8>, bytes: &[u8]) {
+        piece.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+        piece.extend_from_slice(bytes);
     }
-    let mut frame = Vec::with_capacity(slots.len() * 320);
-    frame.resize(HEADER, 0);
+    // Each piece begins with room for the header.
+    let mut piece = Vec::with_capacity(length(slots).min(2 * PIECE));
+    let (mut written, mut sum) = (0, crc32fast::Hasher::new());
+    piece.resize(HEADER, 0);
     // The stamp has the form of a change, the delete of a key that cannot exist.
-    put(&mut frame, &stamp(tag));
-    frame.push(GONE);
+    put(&mut piece, &stamp(tag));
+    piece.push(GONE);
     for (key, slot) in slots {
-        put(&mut frame, key.bytes());
+        if piece.len() >= PIECE {
+            sum.update(&piece[HEADER..]);
+            write(HEADER + written, &piece[HEADER..])?;
+            written += piece.drain(HEADER..).len();
+        }
+        put(&mut piece, key.bytes());
         match slot {
             Slot::Live(version, value) => {
-                frame.push(LIVE);
-                frame.extend_from_slice(&version.0.to_le_bytes());
-                put(&mut frame, value);
+                piece.push(LIVE);
+                piece.extend_from_slice(&version.0.to_le_bytes());
+                put(&mut piece, value);
             }
-            Slot::Tombstone => frame.push(TOMBSTONE),
-            Slot::Gone => frame.push(GONE),
+            Slot::Tombstone => piece.push(TOMBSTONE),
+            Slot::Gone => piece.push(GONE),
         }
     }
-    let (header, changes) = frame.split_at_mut(HEADER);
+    let (header, last) = piece.split_at_mut(HEADER);
+    sum.update(last);
     header[..8].copy_from_slice(&tag);
-    header[8..12].copy_from_slice(&(changes.len() as u32).to_le_bytes());
-    header[12..].copy_from_slice(&crc32fast::hash(changes).to_le_bytes());
-    frame
+    header[8..12].copy_from_slice(&((written + last.len()) as u32).to_le_bytes());
+    header[12..].copy_from_slice(&sum.finalize().to_le_bytes());
+    match written {
+        0 => write(0, &piece),
+        _ => write(HEADER + written, last).and_then(|()| write(0, header)),
+    }
 }
 
 /// The tag and the changes of the whole frame that `bytes` start with, if they do.

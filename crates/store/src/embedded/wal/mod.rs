@@ -16,7 +16,7 @@ mod replay;
 
 use std::io;
 
-use self::frame::HEADER;
+use self::frame::{HEADER, PIECE};
 pub use self::replay::Replay;
 use self::replay::file_of;
 use super::disk::{Disk, DiskFile, Failure, LOG_FILES, WriteResult};
@@ -107,16 +107,19 @@ impl Wal {
     /// Makes the changes durable. The outcome is unknown if a failed frame could not be erased.
     pub fn append(&mut self, slots: &Slots) -> WriteResult<Outcome> {
         self.repair()?;
-        let frame = frame::encode(frame::tag(self.salt, self.generation), slots);
-        if let Err(cause) = self.make_room(frame.len() as u64) {
+        let length = frame::length(slots) as u64;
+        if let Err(cause) = self.make_room(length) {
             // A full disk has not failed: a smaller frame may fit.
             return Err(if means_full(&cause) { self.error(&cause) } else { self.fail(&cause) });
         }
-        if let Err(cause) = self.write_synced(&frame) {
+        let (file, tag) = (file_of(self.generation), frame::tag(self.salt, self.generation));
+        let write = |at, piece: &[u8]| self.files[file].write(self.ends[file] + at as u64, piece);
+        if let Err(cause) = frame::encode(tag, slots, write).and_then(|()| self.files[file].sync())
+        {
             let error = self.fail(&cause);
-            return self.write_synced(&[0; HEADER]).map_or(Ok(Outcome::Unknown), |()| Err(error));
+            return self.erase_header().map_or(Ok(Outcome::Unknown), |()| Err(error));
         }
-        self.ends[file_of(self.generation)] += frame.len() as u64;
+        self.ends[file] += length;
         self.seal(self.generation);
         Ok(Outcome::Committed)
     }
@@ -124,7 +127,7 @@ impl Wal {
     /// After a fault, proves that the disk takes writes, and erases any frame that it left.
     pub fn repair(&mut self) -> WriteResult {
         if self.fault.is_some() {
-            let erased = self.make_room(0).and_then(|()| self.write_synced(&[0; HEADER]));
+            let erased = self.make_room(0).and_then(|()| self.erase_header());
             erased.map_err(|cause| self.fail(&cause))?;
             self.fault = None;
             self.seal(self.generation);
@@ -201,8 +204,10 @@ impl Wal {
     }
 
     fn grow(&mut self, file: usize, start: u64, mark: u64) -> io::Result<()> {
-        let zeros = vec![0; (mark - start) as usize];
-        let grown = self.files[file].write(start, &zeros).and_then(|()| self.mark(file, mark));
+        let zeros = vec![0; PIECE.min((mark - start) as usize)];
+        let write = |at| self.files[file].write(at, &zeros[..PIECE.min((mark - at) as usize)]);
+        let zeroed = (start..mark).step_by(PIECE).try_for_each(write);
+        let grown = zeroed.and_then(|()| self.mark(file, mark));
         if grown.as_ref().is_err_and(means_full) {
             // The part that did fit would only keep space from a smaller write.
             self.files[file].set_size(start).ok();
@@ -210,9 +215,10 @@ impl Wal {
         grown
     }
 
-    fn write_synced(&self, bytes: &[u8]) -> io::Result<()> {
+    /// Makes sure that no frame follows the last one that was acknowledged.
+    fn erase_header(&self) -> io::Result<()> {
         let file = file_of(self.generation);
-        self.files[file].write(self.ends[file], bytes)?;
+        self.files[file].write(self.ends[file], &[0; HEADER])?;
         self.files[file].sync()
     }
 

@@ -163,20 +163,37 @@ fn next_synced(bytes: &[u8], start: usize, tag: Tag) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
     use crate::Version;
+    use crate::embedded::memtable::Slots;
 
     const OLD: u64 = 2;
     const NEW: u64 = 4;
 
     fn frame_of(salt: u64, generation: u64, key: &[u8]) -> Vec<u8> {
         let slot = Slot::Live(Version(generation), [7; 20][..].into());
-        frame::encode(frame::tag(salt, generation), &[(Key::new(key), slot)].into())
+        encoded(frame::tag(salt, generation), &[(Key::new(key), slot)].into())
+    }
+
+    fn encoded(tag: Tag, slots: &Slots) -> Vec<u8> {
+        let mut bytes = vec![0; frame::length(slots)];
+        let write = |at, piece: &[u8]| (&mut bytes[at..]).write_all(piece);
+        frame::encode(tag, slots, write).map(|()| bytes).unwrap()
     }
 
     fn keys_replayed(file: &[u8], salt: u64) -> Vec<Vec<u8>> {
         let generation = replay(file, salt, NEW, &mut |cause| panic!("{cause}, with salt {salt}"));
         generation.memtable.slots.keys().map(|key| key.bytes().to_vec()).collect()
+    }
+
+    #[test]
+    fn a_frame_that_is_written_in_pieces_replays_whole() {
+        let slot = |n| Slot::Live(Version(1), vec![n; frame::PIECE / 3].into());
+        let slots = (0..10).map(|n| (Key::new(&[n; 9]), slot(n))).collect();
+        let replayed = keys_replayed(&encoded(frame::tag(0, NEW), &slots), 0);
+        assert_eq!(replayed, Vec::from_iter((0..10).map(|n| vec![n; 9])));
     }
 
     #[test]
