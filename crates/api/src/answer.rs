@@ -12,6 +12,8 @@ use crate::gaps::{Form, Gaps};
 
 /// A buffer of this size is not worth drawing for.
 const FREE_BYTES: usize = 4096;
+/// A value that is larger as stored is measured before it is written. Its JSON may be 45 times that.
+const MEASURED_BYTES: usize = 16 << 10;
 /// Once a reply's JSON is this long, its further items are left as [`Gaps`].
 const MOST_JSON_BYTES: usize = 8 << 20;
 
@@ -142,30 +144,37 @@ impl JsonWriter {
         self.write_or_leave(value, Form::Value, |json| value.write_json(json));
     }
 
-    /// Writing a value is the quickest way to learn whether there is room for its JSON.
+    /// Writes a value if there is room for its JSON, and else leaves a gap for it.
     fn write_or_leave(
         &mut self,
         value: ValueRef<'_>,
         form: Form,
         write: impl FnOnce(&mut Vec<u8>),
     ) {
-        let start = self.raw().len();
+        let (start, stored) = (self.raw().len(), value.bytes().len());
         if self.gaps.is_empty() {
-            write(&mut self.json);
-            if self.json.capacity() <= FREE_BYTES.max(self.drawn) || self.try_draw() {
-                return;
+            // Writing a small value is the quickest way to learn its length.
+            let expected = if stored > MEASURED_BYTES { value.json_length() } else { stored + 128 };
+            if start + expected <= MOST_JSON_BYTES || !memory::is_counted() {
+                self.json.reserve(expected);
+                if self.draw_for_capacity() {
+                    write(&mut self.json);
+                    if self.draw_for_capacity() {
+                        return;
+                    }
+                }
             }
-            self.json.truncate(start);
-            self.json.shrink_to_fit();
+            // The allocator keeps all of a large buffer's addresses if it is only shrunk.
+            self.json = self.json[..start].to_vec();
         }
         self.gaps.leave(&mut self.json, value, form);
     }
 
-    fn try_draw(&mut self) -> bool {
-        let is_too_long = self.json.len() > MOST_JSON_BYTES && memory::is_counted();
-        let more = self.json.capacity() - self.drawn;
-        self.drawn += more;
-        !is_too_long && memory::try_draw_spare(more)
+    /// Returns whether the buffer may be as large as it is.
+    fn draw_for_capacity(&mut self) -> bool {
+        let capacity = self.json.capacity();
+        capacity <= FREE_BYTES.max(self.drawn)
+            || memory::try_draw_spare(capacity - std::mem::replace(&mut self.drawn, capacity))
     }
 
     /// A number, a flag or anything else that serde can write.

@@ -23,6 +23,9 @@ pub struct Costs {
     book: Mutex<Book>,
     /// Held while a large sample is in memory, so that there is only one.
     studying: Arc<tokio::sync::Mutex<()>>,
+    /// Bounds the reports that are under way, each with a small sample of up to 8 MB. It is taken
+    /// first, so that nobody waits for it while holding memory.
+    reporting: tokio::sync::Semaphore,
 }
 
 struct Book {
@@ -41,6 +44,7 @@ impl Costs {
         Self {
             book: Mutex::new(Book::new(engine.clock().now().0)),
             studying: Default::default(),
+            reporting: tokio::sync::Semaphore::new(8),
             engine,
         }
     }

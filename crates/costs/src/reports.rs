@@ -45,6 +45,7 @@ impl Costs {
 
     /// What each table, or just the one named, has cost.
     pub async fn report_with(&self, only: Option<&str>, options: &Options) -> Result<Vec<Cost>> {
+        let _turn = self.reporting.acquire().await;
         let mut observed = self.observe(only, options).await?;
         let mut report = Report::new(observed.seconds, options);
         for table in &observed.tables {
@@ -72,6 +73,7 @@ impl Costs {
 
     /// The plan for each table, or just the one named. Dropping the future stops the search.
     pub async fn advice_with(&self, only: Option<&str>, options: &Options) -> Result<Advice> {
+        let _turn = self.reporting.acquire().await;
         let observed = self.observe(only, options).await?;
         let (mut advice, cancel) = (Advice::default(), CancelOnDrop::default());
         for table in &observed.tables {

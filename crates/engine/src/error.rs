@@ -154,7 +154,10 @@ pub enum Error {
     #[error("the server is overloaded. Retry with backoff.")]
     Overloaded,
     /// The store cannot commit so much at once.
-    #[error("the write is too large for the store to commit at once")]
+    #[error(
+        "the write is too large for the store to commit at once, with its index entries and the \
+         copies for streams and backups; write fewer items in each request"
+    )]
     CommitTooLarge,
     /// The write may or may not have been applied.
     #[error("the store could not tell whether the write was applied; read the item to find out")]

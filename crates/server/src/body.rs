@@ -47,7 +47,8 @@ pub async fn read(incoming: &mut Incoming, budget: &Budget) -> Result<Body, Refu
             None => Ok(incoming.frame().await),
         };
         let Ok(frame) = frame else {
-            buffer.bytes.shrink_to_fit();
+            // The allocator keeps all of a large buffer's addresses if it is only shrunk.
+            buffer.bytes = buffer.bytes.to_vec();
             buffer.held.shrink_to(buffer.bytes.len());
             promised_until = None;
             continue;

@@ -5,6 +5,8 @@
 //! `signature` or `identity` decide whether it gets in, `body` reads it within the engine's budget of memory,
 //! and `response` frames the answer. This crate knows nothing of what an operation means.
 
+#[cfg(feature = "mimalloc")]
+mod allocator;
 mod body;
 mod browser;
 mod client;
@@ -28,6 +30,8 @@ mod socket;
 mod threads;
 mod tls;
 
+#[cfg(feature = "mimalloc")]
+pub use allocator::return_freed_memory;
 pub use listener::{BindError, Listener};
 pub use origin::Origin;
 pub use relay::{Admitted, Relay};

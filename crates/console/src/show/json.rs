@@ -7,7 +7,7 @@
 //! DynamoDB JSON. So an item with a map like that among its attributes is never written plainly.
 
 use serde_json::value::RawValue;
-use sparsedb_model::{Item, Kind, MAX_DEPTH, Value, plain};
+use sparsedb_model::{Item, Kind, MAX_DEPTH, MAX_ITEM_BYTES, Value, plain};
 
 use super::text::{escape, is_hidden};
 
@@ -221,6 +221,10 @@ fn check_length(json: &str) -> Result<(), String> {
     if json.bytes().filter(|byte| !byte.is_ascii_whitespace()).count() > MOST_BYTES {
         return Err("The JSON is over 4 MB, and an item holds at most 400 KB.".into());
     }
+    // Each brace stands for at least a byte of an item, and may take 800 of memory.
+    if json.matches('{').count() > MAX_ITEM_BYTES {
+        return Err("The JSON has more values than fit in an item's 400 KB.".into());
+    }
     Ok(())
 }
 
@@ -280,6 +284,7 @@ mod tests {
             (r#"{"a": {"L": [{"SS": []}]}}"#, "a set cannot be empty"),
             (r#"{"a": {"NS": ["1", "1.0"]}}"#, "a member twice"),
             (&deep, "32 levels"),
+            (&format!(r#"{{"a": [{}1]}}"#, "{},".repeat(MAX_ITEM_BYTES)), "more values"),
         ];
         for (json, expected) in cases {
             let message = read_item(json).unwrap_err();

@@ -33,12 +33,15 @@ use tokio::time::timeout;
 pub use self::account::Held;
 use self::account::{Account, Order};
 pub(crate) use self::share::{
-    LARGE_DRAW, LARGE_ITEM, draw_for_page, expect_items, is_taking_turns, item_weight, try_draw,
+    LARGE_DRAW, LARGE_ITEM, draw_for_page, is_taking_turns, item_weight, read_keys, try_draw,
     try_draw_for_page,
 };
 pub use self::share::{Share, carry, draw, is_counted, note_write, take_turns, try_draw_spare};
 use crate::heavy::{HEAVY, compute, cores};
 use crate::{Error, Result};
+
+/// How many keys the large requests may be reading at once. Their items come to 100 MB at most.
+const UNREAD_KEYS: usize = 256;
 
 /// The size of each account, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +77,8 @@ struct Accounts {
     patience: Duration,
     /// See [`take_turns`].
     cores: Semaphore,
+    /// See [`read_keys`].
+    unread_keys: Semaphore,
 }
 
 impl Default for Budget {
@@ -92,6 +97,7 @@ impl Budget {
             commits: Account::new(commits, Order::Arrival),
             patience,
             cores: cores(),
+            unread_keys: Semaphore::new(UNREAD_KEYS),
         }))
     }
 

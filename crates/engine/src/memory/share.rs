@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use sparsedb_model::MAX_ITEM_BYTES;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Accounts, Budget, Held};
+use super::{Accounts, Budget, Held, UNREAD_KEYS};
 use crate::heavy::has_threads;
 use crate::{Error, Result};
 
@@ -273,16 +273,20 @@ pub(crate) fn is_taking_turns() -> bool {
     SHARE.try_with(|share| share.0.takes_turns.load(Relaxed)).unwrap_or(true)
 }
 
-/// Comes before a read of many keys, whose size is known only once they are read. If they might
-/// not fit, they might be read for nothing, and that must not hold up other requests.
-pub(crate) async fn expect_items(keys: usize) {
-    let might_not_fit = |share: &Share| {
-        let Accounts { work, commits, .. } = share.accounts();
-        [work, commits].into_iter().any(|account| !account.has_room(2 * keys * MAX_ITEM_BYTES))
-    };
-    if keys > FEW_KEYS && SHARE.try_with(might_not_fit) == Ok(true) {
+/// Makes a read of keys, whose size is known only once they are read. So only a few hundred keys are
+/// being read at any time. If they might not fit, they might be read for nothing, and that must not
+/// hold up other requests.
+pub(crate) async fn read_keys<T>(keys: usize, read: impl Future<Output = T>) -> T {
+    if keys <= FEW_KEYS || !is_counted() {
+        return read.await;
+    }
+    let share = SHARE.get();
+    let Accounts { work, commits, unread_keys, .. } = share.accounts();
+    if [work, commits].into_iter().any(|account| !account.has_room(2 * keys * MAX_ITEM_BYTES)) {
         take_turns().await;
     }
+    let _reading = unread_keys.acquire_many(keys.min(UNREAD_KEYS) as u32).await;
+    read.await
 }
 
 /// Lets work that is spawned for a request draw on that request's share.

@@ -5,6 +5,7 @@
 
 use std::ops::ControlFlow;
 
+use sparsedb_model::{ItemRef, Kind, ValueRef};
 use sparsedb_store::{Range, Record, Space, Visitor};
 
 use crate::memory::{self, LARGE_DRAW, LARGE_ITEM};
@@ -61,14 +62,13 @@ impl Engine {
 
     /// Like the store's `get`, for items that the request keeps until its reply is built.
     pub(super) async fn get_counted(&self, keys: &[(Space, &[u8])]) -> Result<Vec<Option<Record>>> {
-        memory::expect_items(keys.len()).await;
         let mut drawn = 0;
         loop {
-            let found = self.store.get(keys).await?;
+            let found = memory::read_keys(keys.len(), self.store.get(keys)).await?;
             let lacking =
                 (memory::item_weight() * sizes(&found).sum::<usize>()).saturating_sub(drawn);
             if memory::try_draw(lacking) {
-                if lacking >= LARGE_DRAW || sizes(&found).any(|size| size > LARGE_ITEM) {
+                if lacking >= LARGE_DRAW || found.iter().flatten().any(has_many_values) {
                     memory::take_turns().await;
                 }
                 return Ok(found);
@@ -84,7 +84,7 @@ impl Engine {
         &self,
         keys: &[(Space, &[u8])],
     ) -> Result<Vec<Option<Record>>> {
-        let found = self.store.get(keys).await?;
+        let found = memory::read_keys(keys.len(), self.store.get(keys)).await?;
         let bytes = sizes(&found).sum();
         let is_large = sizes(&found).any(|size| size > LARGE_ITEM) && !memory::is_taking_turns();
         if !is_large && memory::try_draw_for_page(bytes) {
@@ -97,6 +97,16 @@ impl Engine {
         }
         Ok(self.store.get(keys).await?)
     }
+}
+
+/// Whether an item may take long to write out or to make a tree of. Long text does not.
+fn has_many_values(Record { value, .. }: &Record) -> bool {
+    let weight = |(_, value): (_, ValueRef<'_>)| match value.kind() {
+        Kind::S | Kind::B => ROW_BYTES,
+        _ => ROW_BYTES + value.bytes().len(),
+    };
+    value.len() > LARGE_ITEM
+        && ItemRef::from_bytes(value).iter().map(weight).sum::<usize>() > LARGE_ITEM
 }
 
 fn sizes(found: &[Option<Record>]) -> impl Iterator<Item = usize> {

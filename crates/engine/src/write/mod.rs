@@ -53,7 +53,7 @@ pub use self::token::Token;
 pub(crate) use self::unique::{UniqueKey, UniqueKeys};
 use crate::heavy::HEAVY;
 use crate::history::Stamp;
-use crate::memory::{expect_items, take_turns};
+use crate::memory::{read_keys, take_turns};
 use crate::retry::{Attempt, Backoff};
 use crate::{Engine, Error, Result, Table, compute};
 
@@ -151,7 +151,6 @@ impl Engine {
         let Pending { writes, mode, token, admission, memory } = pending;
         let mut stage = Stage::default();
 
-        expect_items(writes.len()).await;
         let (items, token_record) = match self.read_items(writes, *token).await {
             Err(Error::Store(sparsedb_store::Error::Damaged(_)))
                 if *mode == Mode::Batch && Box::pin(self.remove_damaged(writes)).await? =>
@@ -202,7 +201,8 @@ impl Engine {
         token: Option<&Token>,
     ) -> Result<(Vec<Option<Record>>, Option<Record>)> {
         let addresses = writes.iter().map(Prepared::address).chain(token.map(Token::address));
-        let mut found = self.store.get(&addresses.collect::<Vec<_>>()).await?;
+        let addresses: Vec<_> = addresses.collect();
+        let mut found = read_keys(addresses.len(), self.store.get(&addresses)).await?;
         let token_record = if token.is_some() { found.pop().flatten() } else { None };
         Ok((found, token_record))
     }

@@ -53,7 +53,10 @@ impl Case {
     /// A body that has `@` for each of its large values, which would be far larger as a tree.
     fn repeating(operation: &'static str, about: &str, body: Value, value: fn() -> Value) -> Self {
         let body = move || body.to_string().replace(r#""@""#, &value().to_string());
-        let requests = Box::new(move || vec![Request::api(operation, &body())]);
+        // A write that changes nothing commits nothing, so the clients have several sets of keys.
+        let in_partition = move |n| body().replace(r#"{"S":"p"}"#, &format!(r#"{{"S":"p{n}"}}"#));
+        let requests =
+            Box::new(move || (0..4).map(|n| Request::api(operation, &in_partition(n))).collect());
         Self { requests, ..Self::lazy(operation, about, Vec::new) }
     }
 
@@ -202,7 +205,7 @@ fn pages() -> Vec<Case> {
     };
     let form = || {
         let nest = r#"{"a":"#.repeat(25) + "1" + &"}".repeat(25);
-        format!(r#"item={{"pk":"p","sk":"s","v":[{}]}}"#, vec![nest; 27_000 / SCALE].join(","))
+        format!(r#"item={{"pk":"p","sk":"s","v":[{}]}}"#, vec![nest; 16_000 / SCALE].join(","))
     };
     vec![
         Case::page("GET", item(0), String::new).replying(ONE),
@@ -264,7 +267,7 @@ fn large_requests(names: &Names) -> Vec<Case> {
         "ExpressionAttributeValues": values,
     });
     let copies = json!({
-        "TableName": "Probe", "FilterExpression": vec!["v=:v"; 200 / SCALE].join(" OR "),
+        "TableName": "Probe", "FilterExpression": vec!["v=:v"; 150 / SCALE].join(" OR "),
         "ExpressionAttributeValues": values,
     });
     let literal = "{'a':".repeat(25) + "1" + &"}".repeat(25);

@@ -62,6 +62,7 @@ impl Server {
         let patience = Duration::from_millis(if IS_FULL { 300 } else { 10 });
         let budget = Budget::new(MemoryLimits { bodies, work, commits, patience });
         let options = Options { budget: budget.clone(), ..Options::default() };
+        sparsedb_server::return_freed_memory(budget.clone()).unwrap();
         let runtime = sparsedb_server::runtime(Some(threads)).unwrap();
         let url = runtime.block_on(async {
             let engine = Engine::open(Arc::new(store), options).await.unwrap();
@@ -96,23 +97,29 @@ fn no_crowd_takes_the_server_past_its_memory_or_keeps_small_requests_out() {
     let server = Server::start(Embedded::open(folder.path(), 256 * MIB / SCALE).unwrap(), 2);
     as_client(async {
         let names = data::load(&server.client).await;
-        let mut covered = BTreeSet::new();
+        let (mut covered, mut too_large) = (BTreeSet::new(), Vec::new());
         for case in cases::all(&names) {
             covered.extend(case.covers.clone());
-            face_crowd(&server, &case).await;
+            let peak = face_crowd(&server, &case).await;
+            too_large
+                .extend((peak >= CEILING).then(|| format!("{}: {} MiB", case.name, peak / MIB)));
         }
+        assert!(too_large.is_empty(), "{too_large:#?}");
         let all = operation_names().map(String::from).chain(cases::kinds_of_statement());
         let missing: Vec<_> = all.filter(|name| !covered.contains(name)).collect();
         assert!(missing.is_empty(), "cases.rs has no case for {missing:?}");
     });
 }
 
-async fn face_crowd(server: &Server, case: &Case) {
+/// Returns the most memory that was resident meanwhile.
+async fn face_crowd(server: &Server, case: &Case) -> usize {
     let (began, name) = (Instant::now(), &case.name);
     let (mut crowd, mut readers, mut heads) = (JoinSet::new(), JoinSet::new(), Vec::new());
     let requests = (case.requests)();
     // One of them has as long a body as there can be, whatever the operation.
     let padded = [requests[0].padded(16 * MIB / SCALE)];
+    // Making those took memory that is not the server's.
+    take_peak();
     for request in requests.iter().cycle().take(CLIENTS - 1).chain(&padded) {
         crowd.spawn(server.client.begin(request.clone()));
     }
@@ -144,7 +151,7 @@ async fn face_crowd(server: &Server, case: &Case) {
         peak / MIB,
         began.elapsed()
     );
-    assert!(peak < CEILING, "{name}: {} MiB", peak / MIB);
+    peak
 }
 
 /// Asks for `/health`, a small write and small reads, and returns the longest that one took.

@@ -49,7 +49,7 @@ fn keyed_by(attribute: &str) -> KeySchema {
     KeySchema { partition: vec![KeyAttribute::new(attribute, KeyType::S)], sort: Vec::new() }
 }
 
-/// Each order's hash and number. A B-tree fills several times faster in key order.
+/// Each order's hash and number. Runs that are written in key order need the least compaction.
 fn in_key_order(table: &Table, orders: u32) -> Vec<(u32, u32)> {
     let hash = |number| {
         let key = StoredItem::new(&Item::from([("OrderId".into(), order_id(number))]));

@@ -125,7 +125,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let configure = move |api: Api| {
         api.with_strictness(strictness).with_safeguards(safeguards).like_amazon(like_amazon)
     };
-    let databases = match isolation {
+    let databases: Databases = match isolation {
         None => {
             let store = storage.open_to_serve().await?;
             configure(Api::new(open(store, init, safeguards, options).await?)).into()
@@ -137,6 +137,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
 
+    sparsedb_server::return_freed_memory(databases.api().engine().budget().clone())?;
     let stop = stop_signal()?;
     announce(&listener.url(), &storage, safeguards != Safeguards::None);
     tokio::spawn(reloading);
