@@ -1,7 +1,7 @@
 //! Writing a table to a folder in Amazon's export format, with its definition beside it.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::num::NonZeroU16;
 use std::path::Path;
 use std::time::SystemTime;
@@ -13,7 +13,7 @@ use md5::{Digest, Md5};
 use serde::Serialize;
 use serde_json::json;
 use sparsedb_files::{DEFINITION, MANIFEST_FILES, MANIFEST_SUMMARY, table_file};
-use sparsedb_model::{Item, item_size};
+use sparsedb_model::StoredItem;
 
 use crate::error::refuse;
 use crate::scan::ScanOptions;
@@ -33,12 +33,6 @@ pub struct Exported {
     pub bytes: u64,
     /// What reading them cost.
     pub read_units: f64,
-}
-
-#[derive(Serialize)]
-struct ItemLine<'a> {
-    #[serde(rename = "Item")]
-    item: &'a Item,
 }
 
 impl Endpoint {
@@ -61,7 +55,7 @@ impl Endpoint {
         let mut scan = self.scan(&table, ScanOptions::whole(segments, self.read_pace(&table)));
         while let Some(page) = scan.next().await? {
             writer.exported.read_units += page.read_units;
-            page.items.iter().try_for_each(|item| writer.add(item)).map_err(Error::file(folder))?;
+            writer.add(&page.items).map_err(Error::file(folder))?;
             progress(writer.exported.items);
         }
         writer.finish(folder, table).map_err(Error::file(folder))
@@ -69,7 +63,7 @@ impl Endpoint {
 }
 
 struct ExportFiles {
-    lines: BufWriter<CrcWriter<GzEncoder<Checksummed>>>,
+    text: CrcWriter<GzEncoder<Checksummed>>,
     exported: Exported,
     started: SystemTime,
 }
@@ -79,21 +73,24 @@ impl ExportFiles {
         private::create_folder(&folder.join("data"))?;
         let file = Checksummed(private::create_file(&folder.join(UNFINISHED_FILE))?, Md5::new());
         let text = CrcWriter::new(GzEncoder::new(file, Compression::fast()));
-        let lines = BufWriter::with_capacity(128 << 10, text);
-        Ok(Self { lines, exported: Exported::default(), started: SystemTime::now() })
+        Ok(Self { text, exported: Exported::default(), started: SystemTime::now() })
     }
 
-    fn add(&mut self, item: &Item) -> io::Result<()> {
-        self.exported.items += 1;
-        self.exported.bytes += item_size(item) as u64;
-        serde_json::to_writer(&mut self.lines, &ItemLine { item })?;
-        self.lines.write_all(b"\n")
+    fn add(&mut self, items: &[StoredItem]) -> io::Result<()> {
+        let mut lines = Vec::new();
+        for item in items.iter().map(StoredItem::view) {
+            self.exported.items += 1;
+            self.exported.bytes += item.size() as u64;
+            lines.extend_from_slice(br#"{"Item":"#);
+            item.write_json(&mut lines);
+            lines.extend_from_slice(b"}\n");
+        }
+        self.text.write_all(&lines)
     }
 
     fn finish(self, folder: &Path, table: Table) -> io::Result<Exported> {
-        let text = self.lines.into_inner()?;
-        let text_checksum = text.crc().sum();
-        let Checksummed(file, checksum) = text.into_inner().finish()?;
+        let text_checksum = self.text.crc().sum();
+        let Checksummed(file, checksum) = self.text.into_inner().finish()?;
         file.sync_all()?;
         let time = |time| humantime::format_rfc3339_millis(time).to_string();
         let listed = json!({

@@ -118,9 +118,12 @@ impl Endpoint {
         let reply = KeepReply::default();
         self.persist(RESENDS, Some(pace), || self.carry(operation, body.clone(), &reply)).await?;
         let kept = reply.0.lock().take().unwrap_or_default();
-        serde_json::from_slice(kept.body()).map_err(|cause| {
+        let unreadable = |cause: &dyn std::fmt::Display| {
             Error::Invalid(format!("the endpoint's reply to {operation} cannot be read: {cause}"))
-        })
+        };
+        // Checking the text at once is quicker than checking each of its strings.
+        let text = str::from_utf8(kept.body()).map_err(|cause| unreadable(&cause))?;
+        serde_json::from_str(text).map_err(|cause| unreadable(&cause))
     }
 
     /// Sends a request of DynamoDB's API once, and gives the reply whatever it says.

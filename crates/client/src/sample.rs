@@ -76,7 +76,7 @@ impl Endpoint {
             if limit.is_none() && (bytes >= USUAL_BYTES || units >= most_units) {
                 kept = items.len();
             }
-            for item in page.items.iter().map(StoredItem::new) {
+            for item in page.items {
                 bytes += item.view().size();
                 items.push(item);
             }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
-use sparsedb_model::{Bill, Item, item_size, read_units};
+use sparsedb_model::{Bill, StoredItem, read_units};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -17,8 +17,11 @@ use crate::pace::Pace;
 use crate::wire::Consumed;
 use crate::{Endpoint, Result, Table};
 
-/// Decoded items take many times their stored size, so a page of small ones is cut short.
-const PAGE_ITEMS: f64 = 500.0;
+/// Small items take many times their billed size in memory, so a page of them is cut short.
+const PAGE_ITEMS: f64 = 2000.0;
+/// A page is shorter still if it keeps to a pace, since its items may be larger than was guessed. So is
+/// one of an eventually consistent scan, which is a sample and may need few items.
+const FEW_ITEMS: f64 = 500.0;
 /// Where DynamoDB ends a page.
 const PAGE_BYTES: f64 = 1_048_576.0;
 /// A page costs a unit however little it holds, so a slow pace is not divided further than this.
@@ -51,7 +54,7 @@ fn useful_workers(wanted: NonZeroU16, pace: &Pace) -> u32 {
 }
 
 pub(crate) struct ScanPage {
-    pub items: Vec<Item>,
+    pub items: Vec<StoredItem>,
     pub read_units: f64,
     /// The segment that it finishes, if it finishes one.
     pub last_of_segment: Option<u32>,
@@ -73,7 +76,7 @@ impl Scan {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct ScanReply {
-    items: Option<Vec<Item>>,
+    items: Option<Vec<StoredItem>>,
     last_evaluated_key: Option<serde_json::Value>,
     consumed_capacity: Option<Consumed>,
 }
@@ -138,7 +141,7 @@ impl Scanner {
                 let answer: ScanReply =
                     self.endpoint.exchange(&self.pace, "Scan", &request).await?;
                 let items = answer.items.unwrap_or_default();
-                let bytes = items.iter().map(item_size).sum();
+                let bytes = items.iter().map(|item| item.view().size()).sum();
                 let billed = answer.consumed_capacity.and_then(|used| used.capacity_units);
                 let by_size = read_units(bytes, self.consistent);
                 let read_units = billed.unwrap_or(by_size);
@@ -167,12 +170,12 @@ impl Scanner {
     fn next_page(&self, last_item_bytes: f64) -> (i32, Bill) {
         let (items, bytes) = *self.seen.lock();
         let item_bytes = (bytes / items.max(1.0)).max(last_item_bytes).max(1.0);
-        let mut limit = PAGE_ITEMS;
+        let mut limit = if self.consistent { PAGE_ITEMS } else { FEW_ITEMS };
         if self.pace.rate().is_some() {
             let bytes_in_a_unit = if self.consistent { 4096.0 } else { 8192.0 };
             let units = (self.pace.step() / f64::from(self.workers)).max(1.0);
             // A few items say little of the rest, so the first pages grow step by step.
-            limit = (units * bytes_in_a_unit / item_bytes).min(items * 8.0).clamp(1.0, PAGE_ITEMS);
+            limit = (units * bytes_in_a_unit / item_bytes).min(items * 8.0).clamp(1.0, FEW_ITEMS);
         }
         let bytes = (limit.floor() * item_bytes).min(PAGE_BYTES);
         (limit as i32, Bill::for_table(read_units(bytes as usize, self.consistent)))

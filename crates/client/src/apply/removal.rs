@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use sparsedb_lang::{Condition, IndexDefinition, KeySource, Operand};
-use sparsedb_model::{KeyAttribute, KeySchema, KeyType, Scope, StoredItem};
+use sparsedb_model::{KeyAttribute, KeySchema, KeyType, Scope};
 
 use super::{ApplyEvent, Rollout};
 use crate::audit::{Audit, AuditReport, Fixing, KeptBy, PacedTable, Rule};
@@ -128,7 +128,7 @@ impl Removal {
             && let Some(page) = scan.next().await?
         {
             read += page.items.len();
-            if page.items.iter().any(|item| audit.drifts(&StoredItem::new(item))) {
+            if page.items.iter().any(|item| audit.drifts(item)) {
                 refuse!(
                     "something still writes {}. Take {} out of every writer's file of indexes, \
                      and run this again",

@@ -52,7 +52,9 @@ pub(super) async fn count_items(
                 return Ok(best);
             }
             let name = &target.table.key.partition[0].name;
-            keys.extend(page.items.into_iter().filter_map(|mut item| item.remove(name)));
+            keys.extend(
+                page.items.iter().filter_map(|item| Some(item.view().get(name)?.to_value())),
+            );
         }
         if keys.len() >= FEWEST_KEYS {
             let counted = items * u64::from(total_segments);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use sparsedb_lang::IndexDefinition;
 use sparsedb_model::plain::plain_json;
-use sparsedb_model::{Bill, Item, ItemRef, StoredItem, read_units, write_units};
+use sparsedb_model::{Bill, Item, ItemRef, read_units, write_units};
 
 use super::Rollout;
 use super::size::{CountedBy, count_items};
@@ -139,7 +139,7 @@ impl Rollout {
                 break;
             }
             units += page.read_units;
-            for item in page.items.iter().map(StoredItem::new) {
+            for item in page.items {
                 self.add_item(&mut survey, &checks, item.view());
             }
         }

@@ -21,8 +21,8 @@ use std::num::NonZeroU16;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use sparsedb_lang::Condition;
+use sparsedb_model::StoredItem;
 use sparsedb_model::plain::plain_json;
-use sparsedb_model::{Item, StoredItem};
 
 pub use self::fix::Fixing;
 pub(crate) use self::fix::fix;
@@ -178,8 +178,8 @@ impl Audit {
     }
 
     /// Whether any item is in scope. A scope that a shell has spoilt would pass every table.
-    fn judges_any(&self, items: &[Item]) -> Result<bool> {
-        for item in items.iter().map(StoredItem::new) {
+    fn judges_any(&self, items: &[StoredItem]) -> Result<bool> {
+        for item in items {
             for rule in &self.rules {
                 if let Some(word) = rule.unquoted_in_scope(item.view()) {
                     refuse!("--scope reads {word} as an attribute (text needs quotes: '{word}')");
@@ -198,11 +198,11 @@ impl Audit {
     /// Counts those of the items that drift into `report`, after fixing them if `fixing` is given.
     pub(crate) async fn settle(
         &self,
-        items: &[Item],
+        items: &[StoredItem],
         fixing: Option<&Fixing>,
         report: &mut AuditReport,
     ) -> Result<()> {
-        let items = items.iter().map(StoredItem::new).filter(|item| self.drifts(item));
+        let items = Vec::from_iter(items.iter().filter(|item| self.drifts(item)).cloned());
         let handle = async |item: StoredItem| {
             let outcome = match fixing {
                 Some(fixing) => Some(fix(&self.target, &self.rules, fixing, item.clone()).await?),

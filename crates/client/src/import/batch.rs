@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use aws_sdk_dynamodb::types::KeysAndAttributes;
 use serde::{Deserialize, Serialize};
 use sparsedb_files::RecordPlace;
 use sparsedb_model::{Bill, Item, item_size, read_units};
@@ -11,7 +10,7 @@ use sparsedb_model::{Bill, Item, item_size, read_units};
 use crate::audit::{PacedTable, UndoFile, UndoPut};
 use crate::backoff::Backoff;
 use crate::error::refuse;
-use crate::wire::{Consumed, from_wire, to_wire};
+use crate::wire::{Consumed, to_wire};
 use crate::{Error, Result};
 
 pub(super) type Batch = Vec<(RecordPlace, Item)>;
@@ -64,6 +63,26 @@ struct BatchWriteReply {
     consumed_capacity: Option<Vec<Consumed>>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct BatchGet<'a> {
+    request_items: HashMap<&'a str, Keys>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Keys {
+    keys: Vec<Item>,
+    consistent_read: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct BatchGetReply {
+    responses: Option<HashMap<String, Vec<Item>>>,
+    unprocessed_keys: Option<HashMap<String, Keys>>,
+}
+
 pub(super) struct BatchWriter {
     pub target: PacedTable,
     pub protection: Protection,
@@ -114,17 +133,14 @@ impl BatchWriter {
     /// The items that the table has under the batch's keys, by key.
     async fn stored_items(&self, batch: &Batch) -> Result<HashMap<Item, Item>> {
         let PacedTable { endpoint, table, reads, .. } = &self.target;
-        let mut waiting: Vec<_> =
-            batch.iter().map(|(_, item)| to_wire(&self.key_of(item))).collect();
+        let mut waiting: Vec<_> = batch.iter().map(|(_, item)| self.key_of(item)).collect();
         let (mut stored, mut backoff) = (HashMap::new(), Backoff::default());
         reads.take(&Bill::for_table(batch.len() as f64)).await;
         while !waiting.is_empty() {
-            let keys = KeysAndAttributes::builder().set_keys(Some(waiting)).consistent_read(true);
-            let request =
-                endpoint.client.batch_get_item().request_items(&table.name, keys.build()?);
-            let answer = endpoint.send_paced(reads, || request.clone().send()).await?;
+            let keys = Keys { keys: waiting, consistent_read: Some(true) };
+            let request = BatchGet { request_items: HashMap::from([(&*table.name, keys)]) };
+            let answer: BatchGetReply = endpoint.exchange(reads, "BatchGetItem", &request).await?;
             for item in answer.responses.unwrap_or_default().into_values().flatten() {
-                let item = from_wire(item)?;
                 let billed = Bill::for_table(read_units(item_size(&item), true));
                 reads.settle(&Bill::for_table(1.0), &billed);
                 stored.insert(self.key_of(&item), item);

@@ -4,7 +4,6 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use sparsedb_lang::Condition;
-use sparsedb_model::StoredItem;
 
 use super::Keeper;
 use crate::audit::{Audit, Drift, KeptBy, Rule, with_flags};
@@ -92,7 +91,7 @@ async fn check_against_sample(audit: &Audit, rule: &Rule) -> Result<()> {
         && let Some(page) = scan.next().await?
     {
         (items, units) = (items + page.items.len(), units + page.read_units);
-        for item in page.items.iter().map(StoredItem::new) {
+        for item in page.items {
             let item = item.view();
             match rule.drift(item) {
                 Some(Drift::Stale) if rule.condition_holds(item) => {
