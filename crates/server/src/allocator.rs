@@ -11,9 +11,11 @@ use mimalloc::sys::mi_option_arena_purge_min_size;
 use sparsedb_engine::memory::Budget;
 
 const PATROL: Duration = Duration::from_millis(50);
+/// One large write frees a hundred megabytes in some tens of milliseconds.
+const CROWDED_PATROL: Duration = Duration::from_millis(5);
 const SMALLEST_KIB: std::ffi::c_long = 64;
 /// While requests hold less than this, reusing freed memory is worth more than giving it back.
-const CROWDED_BYTES: usize = 16 << 20;
+const CROWDED_BYTES: usize = 48 << 20;
 
 /// From now on, gives freed memory back at once whenever the budget is in heavy use.
 pub fn return_freed_memory(budget: Budget) -> io::Result<()> {
@@ -21,7 +23,7 @@ pub fn return_freed_memory(budget: Budget) -> io::Result<()> {
     let patrol = move || {
         let mut was_crowded = false;
         loop {
-            thread::sleep(PATROL);
+            thread::sleep(if was_crowded { CROWDED_PATROL } else { PATROL });
             let is_crowded = budget.used() > CROWDED_BYTES;
             if std::mem::replace(&mut was_crowded, is_crowded) || is_crowded {
                 mimalloc::collect(true);

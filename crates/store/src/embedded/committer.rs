@@ -87,10 +87,10 @@ impl Committer {
             *self.board.heartbeat.lock() = Some(Instant::now());
             match inbox.recv_timeout(PATROL) {
                 Ok(first) => {
-                    let coming = first.proposal.logged_bytes;
+                    let (group, coming) = gather(first, inbox);
                     let tree_health =
                         self.wait_while(|this, view| this.is_ahead_of_checkpoint(view, coming));
-                    self.commit(gather(first, inbox), &tree_health);
+                    self.commit(group, &tree_health);
                     last_write = Instant::now();
                 }
                 Err(RecvTimeoutError::Timeout) => self.repair_log(),
@@ -248,7 +248,8 @@ impl Committer {
     }
 }
 
-fn gather(first: Job, inbox: &Receiver<Job>) -> Vec<Job> {
+/// Returns a group, and about its bytes in the log.
+fn gather(first: Job, inbox: &Receiver<Job>) -> (Vec<Job>, usize) {
     let mut bytes = first.proposal.logged_bytes;
     let mut group = vec![first];
     while bytes < GROUP_BYTES
@@ -257,7 +258,7 @@ fn gather(first: Job, inbox: &Receiver<Job>) -> Vec<Job> {
         bytes += job.proposal.logged_bytes;
         group.push(job);
     }
-    group
+    (group, bytes)
 }
 
 pub fn stopped() -> Error {
