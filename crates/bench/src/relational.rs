@@ -181,6 +181,10 @@ impl Contest<'_> {
     ) -> Result<()> {
         let page = servers[0].connect().await?.json("Scan", &orders::scan_request()).await?;
         let page_items = page["ScannedCount"].as_u64().unwrap_or_default();
+        // Each has stood idle while the others loaded. PostgreSQL's first of two runs warms it too.
+        for server in servers {
+            load::timed(server, 64, self.time, orders::get(items)).await?;
+        }
         for (kind, rounds) in kinds(items, page_items).iter().zip(samples) {
             let mut rates = Vec::new();
             for server in servers {
